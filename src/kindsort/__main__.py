@@ -1,0 +1,6 @@
+"""`python -m kindsort`."""
+
+from kindsort.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""The command line: each command parses, calls one function, and prints."""
+
+import os
+import sys
+
+import typer
+
+from kindsort import __version__
+from kindsort.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback(invoke_without_command=True)
+def overview(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Sort noisy biological images into their kinds."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    """Run the command, turning bad input into one line and exit status 1."""
+    # The engine runs its own threads, and BLAS's idle ones would spin at start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {place}{error.strerror or error}. Check the path, rights and free space.")
+    except MemoryError:
+        sys.exit("error: out of memory. Use fewer --threads, or a machine with more memory.")

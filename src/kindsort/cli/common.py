@@ -1,0 +1,46 @@
+"""Options and terminal output that the commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from kindsort.engine.progress import Progress
+
+Output = Annotated[Path, Option("--output", "-o", help="Folder for the results.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+Seed = Annotated[int, Option(min=0, help="Seed of every random choice.")]
+Threads = Annotated[int | None, Option(min=1, help="Threads to use.", show_default="all cores")]
+PixelSize = Annotated[
+    float | None, Option(help="Pixel size in Angstrom.", show_default="from the input")
+]
+Diameter = Annotated[
+    float | None, Option(help="Particle diameter in Angstrom.", show_default="from the data")
+]
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar for each stage, on standard error."""
+    from rich import console, progress
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    tasks: dict[str, progress.TaskID] = {}
+    terminal = console.Console(stderr=True)
+    with progress.Progress(*columns, console=terminal, disable=not terminal.is_terminal) as bars:
+
+        def update(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+                if bars.disable:  # a log file gets one line a stage
+                    terminal.out(f"{stage} ...", highlight=False)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield update

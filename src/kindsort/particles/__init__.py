@@ -1,0 +1,1 @@
+"""Cryo-EM particles: files, geometry, optics, and their sorting in 2D and 3D."""

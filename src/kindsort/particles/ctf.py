@@ -1,0 +1,58 @@
+"""The contrast transfer function, in RELION's convention."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Ctf:
+    """The optics of n particles; every field is (n,). Indexing selects particles."""
+
+    defocus_u_angstrom: np.ndarray
+    defocus_v_angstrom: np.ndarray
+    defocus_angle_degrees: np.ndarray
+    voltage_kv: np.ndarray
+    spherical_aberration_mm: np.ndarray
+    amplitude_contrast: np.ndarray
+    phase_shift_degrees: np.ndarray
+    b_factor_angstrom2: np.ndarray
+    scale: np.ndarray
+    phase_flipped: np.ndarray
+    premultiplied: np.ndarray
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def defocus_angstrom(self) -> np.ndarray:
+        return (self.defocus_u_angstrom + self.defocus_v_angstrom) / 2
+
+    def evaluate(self, kx: np.ndarray, ky: np.ndarray) -> np.ndarray:
+        """(n, m) float32 values at (m,) frequencies in 1/Angstrom; positive if phase-flipped.
+
+        Premultiplied images carry these values twice, and their noise once.
+        """
+        volts = self.voltage_kv * 1e3
+        wavelength = 12.2643247 / np.sqrt(volts * (1 + 0.978466e-6 * volts))
+        astigmatism = np.pi * wavelength * (self.defocus_u_angstrom - self.defocus_angstrom)
+        twice_angle = 2 * np.radians(self.defocus_angle_degrees)
+        squared = kx**2 + ky**2
+        # The phase is a sum of (particle term) * (frequency term), so one product gives it all.
+        by_particle, by_frequency = zip(
+            (np.pi * wavelength * self.defocus_angstrom, squared),
+            (astigmatism * np.cos(twice_angle), kx**2 - ky**2),
+            (astigmatism * np.sin(twice_angle), 2 * kx * ky),
+            (-np.pi / 2 * self.spherical_aberration_mm * 1e7 * wavelength**3, squared**2),
+            (np.radians(self.phase_shift_degrees) + np.arcsin(self.amplitude_contrast), 1 + 0 * kx),
+            strict=True,
+        )
+        values = np.array(by_particle, np.float32).T @ np.array(by_frequency, np.float32)
+        np.sin(values, out=values)
+        if self.b_factor_angstrom2.any() or (self.scale != 1).any():
+            envelope = np.exp(np.outer(self.b_factor_angstrom2, -squared / 4).astype(np.float32))
+            values *= envelope * self.scale[:, None].astype(np.float32)
+        if self.phase_flipped.any():
+            np.abs(values, out=values, where=self.phase_flipped[:, None])
+        return values

@@ -1,0 +1,1 @@
+"""The file formats that users bring and take away."""

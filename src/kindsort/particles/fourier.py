@@ -1,0 +1,76 @@
+"""Fourier transforms of images, as flat lists of the samples in a half disc."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import fft
+
+
+@dataclass(frozen=True)
+class Disc:
+    """The m samples of a real image's transform that lie within a radius, one of each Friedel pair.
+
+    They are ordered by radius from the origin on, so a smaller disc is a prefix of a larger one.
+    """
+
+    box: int
+    radius: float
+    kx: np.ndarray
+    """(m,) int32 Fourier pixels, none negative."""
+    ky: np.ndarray
+    shell: np.ndarray
+    """(m,) rounded distances from the origin."""
+
+    def __len__(self) -> int:
+        return len(self.kx)
+
+    def transform(self, images: np.ndarray) -> np.ndarray:
+        """(n, box, box) -> (n, m) complex64 about index 0; unit white noise keeps unit power."""
+        columns = int(self.kx.max()) + 1
+        spectra = fft.fft(fft.rfft(images, norm="ortho")[..., :columns], axis=1, norm="ortho")
+        return spectra.reshape(len(images), -1).take(self.ky % self.box * columns + self.kx, axis=1)
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        """(n, m) -> (n, box, box), undoing `transform` within the disc."""
+        spectra = np.zeros((len(values), self.box, self.box // 2 + 1), np.complex64)
+        axis = self.kx == 0
+        spectra[:, -self.ky[axis], 0] = values[:, axis].conj()
+        spectra[:, self.ky, self.kx] = values
+        return fft.irfft2(spectra, (self.box, self.box), norm="ortho")
+
+    def shift_phases(self, shifts_pixels: np.ndarray) -> np.ndarray:
+        """(n, m) factors that move images by (n, 2) shifts in x and y."""
+        reach = int(self.radius)
+        angles = shifts_pixels[..., None] * np.arange(-reach, reach + 1) * (-2 * np.pi / self.box)
+        angles = angles.astype(np.float32)
+        along = np.cos(angles) + 1j * np.sin(angles)
+        phases = along[:, 0].take(self.kx + reach, axis=1)
+        phases *= along[:, 1].take(self.ky + reach, axis=1)
+        return phases
+
+    def shell_means(self, values: np.ndarray) -> np.ndarray:
+        """(m,) -> the mean in each shell."""
+        return np.bincount(self.shell, values) / np.bincount(self.shell)
+
+
+@cache
+def half_disc(box: int, radius: float) -> Disc:
+    """The disc of this radius in Fourier pixels, at most box / 2."""
+    reach = (box - 1) // 2  # an even box's Nyquist row has no phase
+    ky, kx = np.mgrid[-reach : reach + 1, : reach + 1].reshape(2, -1).astype(np.int32)
+    distance = np.hypot(kx, ky, dtype=float)
+    kept = np.flatnonzero((distance <= radius) & ((kx > 0) | (ky >= 0)))
+    # Round each ring in turn: neighbours in the list then lie close in memory in a volume.
+    kept = kept[np.lexsort((np.arctan2(ky, kx)[kept], np.ceil(distance[kept])))]
+    return Disc(box, radius, kx[kept], ky[kept], np.rint(distance[kept]).astype(np.intp))
+
+
+def resampling_matrix(box: int, pixel: float, new_box: int, new_pixel: float) -> np.ndarray:
+    """(new_box, box) band-limited interpolation along one axis, zero outside the old field."""
+    old = np.arange(box) - box // 2
+    new = (np.arange(new_box) - new_box // 2) * new_pixel / pixel
+    highest = int(min(1, pixel / new_pixel) * (box - 1) / 2)
+    waves = np.arange(-highest, highest + 1) * (2j * np.pi / box)
+    matrix = (np.exp(np.outer(new, waves)) @ np.exp(-np.outer(waves, old))).real / box
+    return (matrix * (np.abs(new) <= box / 2)[:, None]).astype(np.float32)

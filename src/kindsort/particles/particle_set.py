@@ -1,0 +1,81 @@
+"""A set of particles, whatever file it came from."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from kindsort.particles.ctf import Ctf
+from kindsort.particles.formats.star import Star
+from kindsort.particles.fourier import Disc
+from kindsort.particles.images import StackImages
+
+
+@dataclass(frozen=True)
+class ParticleSet:
+    """n particles. Indexing selects some, without their `table`; pixels are read on demand."""
+
+    source: str
+    """The input's name, for messages."""
+    images: StackImages | np.ndarray
+    pixel_size_angstrom: float | None
+    angles_degrees: np.ndarray | None
+    """(n, 3) rot, tilt, psi, if all three are known."""
+    psi_degrees: np.ndarray
+    """(n,) the in-plane angle, which 2D alignment gives alone; zero if unknown."""
+    origins_pixels: np.ndarray
+    """(n, 2) RELION's origins in x and y: the shift that centres each particle."""
+    ctf: Ctf | None
+    table: Star | None
+    """The input's rows with the text of every value, to write results beside."""
+
+    def __len__(self) -> int:
+        return self.images.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(
+            self,
+            images=self.images[rows],
+            angles_degrees=None if self.angles_degrees is None else self.angles_degrees[rows],
+            psi_degrees=self.psi_degrees[rows],
+            origins_pixels=self.origins_pixels[rows],
+            ctf=None if self.ctf is None else self.ctf[rows],
+            table=None,
+        )
+
+    @property
+    def box(self) -> int:
+        return self.images.shape[-1]
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the set is read from."""
+        on_disk = isinstance(self.images, StackImages)
+        return [Path(self.source), *self.images.stacks] if on_disk else []  # type: ignore[union-attr]
+
+    def read(self) -> np.ndarray:
+        """(n, box, box) finite float32 pixels. Do not write to them."""
+        return np.asarray(self.images, np.float32)
+
+    def spectra(self, disc: Disc) -> tuple[np.ndarray, np.ndarray]:
+        """(n, m) transforms of the centred particles, and the (n, m) CTF that they carry."""
+        values = disc.transform(self.read())
+        values *= disc.shift_phases(self.origins_pixels - self.box // 2)
+        if self.ctf is None:
+            return values, np.ones(values.shape, np.float32)
+        assert self.pixel_size_angstrom
+        width = self.box * self.pixel_size_angstrom
+        ctf = self.ctf.evaluate(disc.kx / width, disc.ky / width)
+        if (twice := self.ctf.premultiplied).any():
+            # Dividing makes the noise smooth again; near the zeros nothing is left to recover.
+            inverse = ctf[twice] / (ctf[twice] ** 2 + 1e-4)
+            values[twice] *= inverse
+            ctf[twice] *= ctf[twice] * inverse
+        return values, ctf
+
+
+def row_ranges(count: int, size: int) -> list[slice]:
+    """Slices of nearly equal length, at most `size`, that cover `count` rows in order."""
+    edges = np.linspace(0, count, -(-count // max(size, 1)) + 1).astype(int).tolist()
+    return list(map(slice, edges[:-1], edges[1:]))

@@ -14,6 +14,8 @@ from kindsort.errors import InputError
 Columns = dict[str, list[str]]
 """Labels without their underscore, each with its values as they stand in the file."""
 
+_PLAIN = re.compile(r"(?!_|data_|loop_|save_|stop_|global_)[\w@/.+-]+", re.ASCII | re.I).fullmatch
+
 
 @dataclass(frozen=True)
 class Star:
@@ -57,7 +59,7 @@ def as_texts(values: np.ndarray | Sequence) -> list[str]:
     array = np.asarray(values)
     if array.dtype.kind == "f":
         return [f"{value:.6f}" for value in array.tolist()]
-    return [cif.quote(text) for text in map(str, array.tolist())]
+    return [text if _PLAIN(text) else cif.quote(text) for text in map(str, array.tolist())]
 
 
 def read_star(path: Path) -> Star:

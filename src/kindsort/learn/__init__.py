@@ -2,6 +2,9 @@
 
 from kindsort.lazy import lazy_exports
 
-_EXPORTS: dict[str, str] = {}
+_EXPORTS: dict[str, str] = {
+    "LVQ": "lvq",
+    "SelfOrganizingMap": "som",
+}
 __getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)
 __all__ = list(_EXPORTS)

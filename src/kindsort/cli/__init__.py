@@ -6,9 +6,12 @@ import sys
 import typer
 
 from kindsort import __version__
+from kindsort.cli import chromosome_models, karyotype
 from kindsort.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(karyotype.karyotype)
+app.command()(chromosome_models.train_chromosomes)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,0 +1,1 @@
+"""Segmenting, measuring and classifying chromosomes, and assigning them within a cell."""

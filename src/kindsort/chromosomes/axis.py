@@ -1,0 +1,205 @@
+"""The medial axis of a chromosome, and sampling across it. Points are (y, x) in pixels."""
+
+import numpy as np
+from numba import njit
+
+_POINTS = 40
+_ROUNDS = 5
+_STIFFNESS_IN_WIDTHS = 0.45
+
+
+def medial_axis(mask: np.ndarray) -> tuple[np.ndarray, float]:
+    """A smooth, evenly spaced line (points, 2) from tip to tip, and the typical width.
+
+    `mask` is one connected object with an empty border. A rough line through the object is moved
+    again and again to the middles of its own cross-sections. Unlike a skeleton, this neither
+    forks at separate chromatids nor stops short of the tips.
+    """
+    cover = mask.astype(np.float32)
+    points, weights, span = _rough_line(mask)
+    width = float(weights.sum()) / span
+    for _ in range(_ROUNDS):
+        line = _smooth(points, weights, (_STIFFNESS_IN_WIDTHS * width * _POINTS / span) ** 4)
+        line, span = _tip_to_tip(cover, line, width)
+        points, weights, width = _middles(cover, line, width, span)
+    return line, width
+
+
+def evenly(line: np.ndarray, count: int) -> np.ndarray:
+    """The middles (count, 2) of equally long stretches of an evenly spaced line."""
+    places = (np.arange(count) + 0.5) * (len(line) - 1) / count
+    return np.stack([np.interp(places, np.arange(len(line)), side) for side in line.T], 1)
+
+
+@njit(nogil=True, cache=True)
+def across(image: np.ndarray, line: np.ndarray, reach: float, count: int) -> np.ndarray:
+    """(points, count) samples of `image` on the line's normals, out to `reach` either side."""
+    samples = np.empty((len(line), count), np.float32)
+    for row in range(len(line)):
+        dy, dx = _heading(line, row)
+        for column in range(count):
+            offset = reach * ((2 * column + 1) / count - 1)
+            samples[row, column] = _at(
+                image, line[row, 0] - offset * dx, line[row, 1] + offset * dy
+            )
+    return samples
+
+
+@njit(nogil=True, cache=True)
+def _at(image: np.ndarray, y: float, x: float) -> float:
+    if not (0 <= y < image.shape[0] - 1 and 0 <= x < image.shape[1] - 1):
+        return 0.0
+    row, column = int(y), int(x)
+    down, right = y - row, x - column
+    upper = image[row, column] * (1 - right) + image[row, column + 1] * right
+    lower = image[row + 1, column] * (1 - right) + image[row + 1, column + 1] * right
+    return upper * (1 - down) + lower * down
+
+
+@njit(nogil=True, cache=True)
+def _heading(line: np.ndarray, index: int) -> tuple[float, float]:
+    before, after = max(index - 1, 0), min(index + 1, len(line) - 1)
+    dy, dx = line[after, 0] - line[before, 0], line[after, 1] - line[before, 1]
+    norm = (dy * dy + dx * dx) ** 0.5
+    return (dy / norm, dx / norm) if norm > 1e-9 else (1.0, 0.0)
+
+
+@njit(nogil=True, cache=True)
+def _walk(mask: np.ndarray, start: int) -> tuple[np.ndarray, int]:
+    """Each pixel's distance inside the mask from the flat index `start`, and the farthest."""
+    inside, stride = mask.ravel(), mask.shape[1]
+    distance = np.full(len(inside), 1e9)
+    distance[start] = 0
+    changed = True
+    while changed:
+        changed = False
+        for sign in (1, -1):
+            for step in range(len(inside)):
+                at = step if sign > 0 else len(inside) - 1 - step
+                if inside[at]:
+                    back = at - sign * stride
+                    best = min(distance[at - sign], distance[back]) + 1
+                    best = min(best, min(distance[back - 1], distance[back + 1]) + 1.414)
+                    if best < distance[at] - 1e-6:
+                        distance[at], changed = best, True
+    farthest = start
+    for at in range(len(inside)):
+        if distance[farthest] < distance[at] < 1e9:
+            farthest = at
+    return distance, farthest
+
+
+def _rough_line(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Centroids and areas of slices between the two pixels farthest apart, and that distance."""
+    inside = np.flatnonzero(mask)
+    from_one, other = _walk(mask, _walk(mask, inside[len(inside) // 2])[1])
+    inside = inside[from_one[inside] < 1e9]
+    along = from_one[inside] - _walk(mask, other)[0][inside]
+    span = from_one[other] + 1
+    slices = ((along / span + 1) * (_POINTS / 2)).astype(np.intp)
+    areas = np.bincount(slices, minlength=_POINTS) + 1e-6
+    sums = [np.bincount(slices, side, _POINTS) for side in np.divmod(inside, mask.shape[1])]
+    return np.stack(sums, 1) / areas[:, None], areas, span
+
+
+@njit(nogil=True, cache=True)
+def _smooth(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.ndarray:
+    """Whittaker's smoother: weighted least squares with a price on second differences."""
+    count = len(points)
+    system, line = np.zeros((count, count)), np.empty((count, 2))
+    mean = weights.mean()
+    for i in range(count):
+        system[i, i] = weights[i] / mean
+        for side in range(2):
+            line[i, side] = points[i, side] * system[i, i]
+    second = (1.0, -2.0, 1.0)
+    for i in range(count - 2):
+        for j in range(3):
+            for k in range(3):
+                system[i + j, i + k] += stiffness * second[j] * second[k]
+    for i in range(count):  # five diagonals, positive definite: eliminate without pivoting
+        for j in range(i + 1, min(i + 3, count)):
+            factor = system[j, i] / system[i, i]
+            for k in range(i, min(i + 3, count)):
+                system[j, k] -= factor * system[i, k]
+            for side in range(2):
+                line[j, side] -= factor * line[i, side]
+    for i in range(count - 1, -1, -1):
+        for side in range(2):
+            for k in range(i + 1, min(i + 3, count)):
+                line[i, side] -= system[i, k] * line[k, side]
+            line[i, side] /= system[i, i]
+    return line
+
+
+@njit(nogil=True, cache=True)
+def _tip_to_tip(cover: np.ndarray, line: np.ndarray, width: float) -> tuple[np.ndarray, float]:
+    """The line cut or drawn on to where the object ends, evenly spaced, and its length."""
+    count = len(line)
+    arc = np.zeros(count)
+    for i in range(1, count):
+        dy, dx = line[i, 0] - line[i - 1, 0], line[i, 1] - line[i - 1, 1]
+        arc[i] = arc[i - 1] + (dy * dy + dx * dx) ** 0.5 + 1e-6
+    tips = np.empty(2)
+    for end in range(2):
+        outward = 0.25 if end else -0.25
+        inset = min(width, arc[-1] / 2)
+        place = arc[-1] - inset if end else inset
+        for _ in range(int(12 * width)):
+            y, x, dy, dx = _on_line(line, arc, place + outward)
+            covered = 0.0
+            for lane in range(-3, 4):  # the axis itself may run out between two chromatids
+                offset = lane * width / 9
+                covered += _at(cover, y - offset * dx, x + offset * dy)
+            if covered < 1:
+                break
+            place += outward
+        tips[end] = place
+    length = max(tips[1] - tips[0], 1.0)
+    even = np.empty((count, 2))
+    for i in range(count):
+        even[i, 0], even[i, 1], _, _ = _on_line(line, arc, tips[0] + length * i / (count - 1))
+    return even, length
+
+
+@njit(nogil=True, cache=True)
+def _on_line(line: np.ndarray, arc: np.ndarray, place: float) -> tuple[float, float, float, float]:
+    """The point and heading at this arc length, straight on beyond the ends."""
+    i = 0
+    while i < len(line) - 2 and arc[i + 1] < place:
+        i += 1
+    step = arc[i + 1] - arc[i]
+    dy, dx = (line[i + 1, 0] - line[i, 0]) / step, (line[i + 1, 1] - line[i, 1]) / step
+    return line[i, 0] + (place - arc[i]) * dy, line[i, 1] + (place - arc[i]) * dx, dy, dx
+
+
+@njit(nogil=True, cache=True)
+def _middles(
+    cover: np.ndarray, line: np.ndarray, width: float, length: float
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each cross-section's middle, how far to trust it, and the typical width."""
+    count, lanes = len(line), 32
+    samples = across(cover, line, width, lanes)
+    middles, weights = line.copy(), np.empty(count)
+    step = 2 * width / lanes
+    widths = squares = 1e-6
+    for i in range(count):
+        mass = moment = 0.0
+        for sign in (1, -1):
+            entered = False
+            for lane in range(lanes // 2):
+                value = samples[i, lanes // 2 + lane if sign > 0 else lanes // 2 - 1 - lane]
+                if entered and value < 0.1:  # what lies beyond is the other leg of a hairpin
+                    break
+                entered |= value > 0.5
+                mass += value * step
+                moment += value * step * sign * (lane + 0.5) * step
+        dy, dx = _heading(line, i)
+        offset = moment / (mass + 1e-6)
+        middles[i, 0] -= offset * dx
+        middles[i, 1] += offset * dy
+        from_tip = min(i, count - 1 - i) * length / (count - 1)
+        weights[i] = min(1.0, from_tip / (0.5 * width)) ** 2 * min(mass, width) + 1e-3
+        widths += mass
+        squares += mass * mass
+    return middles, weights, max(squares / widths, 1.0)

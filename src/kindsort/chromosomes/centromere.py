@@ -1,0 +1,95 @@
+"""Finds the centromere from the shape and stain around each row, knowing nothing of the class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kindsort.chromosomes.bands import mirror, windows
+from kindsort.chromosomes.classes import CENTROMERE_INDEX
+from kindsort.chromosomes.measure import LANES, ROWS
+from kindsort.learn.rbf_network import log_softmax
+
+ROW_PLACES = (np.arange(ROWS) + 0.5) / ROWS
+_WINDOW_ROWS = 17
+_HIDDEN = 32
+_STEPS, _BATCH = 1000, 32
+
+
+@dataclass(frozen=True)
+class CentromereFinder:
+    """One layer of filters that scores each row."""
+
+    filters: np.ndarray
+    """(window rows * channels, hidden)"""
+    biases: np.ndarray
+    """(ROWS, hidden)"""
+    votes: np.ndarray
+    """(hidden,)"""
+
+    def locate(self, strips: np.ndarray) -> np.ndarray:
+        """(chromosomes, ROWS): each row's log probability of holding the centromere."""
+        scores = np.empty((len(strips), ROWS), np.float32)
+        for start in range(0, len(strips), 128):
+            cues = _cues(strips[start : start + 128])
+            forth, back = (self._hidden(way)[1] @ self.votes for way in (cues, cues[:, ::-1]))
+            scores[start : start + 128] = (forth + back[:, ::-1]) / 2
+        return log_softmax(scores)
+
+    def _hidden(self, cues: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inputs = windows(cues, _WINDOW_ROWS)
+        sums = (inputs @ self.filters).reshape(len(cues), ROWS, -1) + self.biases
+        return inputs, np.maximum(sums, 0)
+
+
+def short_arm_share(located: np.ndarray) -> np.ndarray:
+    """(chromosomes,) the centromere index, up to 0.5, with no regard to which end is which."""
+    return np.exp(located) @ np.minimum(ROW_PLACES, 1 - ROW_PLACES)
+
+
+def near_usual_place(classes: np.ndarray) -> np.ndarray:
+    """(chromosomes, ROWS) log weights around each class's usual centromere, p arm first."""
+    return -0.5 * ((ROW_PLACES - CENTROMERE_INDEX[classes, None]) / 0.05) ** 2
+
+
+def waist(strips: np.ndarray) -> np.ndarray:
+    """(chromosomes, ROWS): how much narrower a row is than the widest on both sides of it."""
+    widths = np.pad(strips[..., -1], ((0, 0), (1, 1)), mode="edge")
+    widths = (widths[:, :-2] + 2 * widths[:, 1:-1] + widths[:, 2:]) / 4
+    above = np.maximum.accumulate(widths, axis=1)
+    below = np.maximum.accumulate(widths[:, ::-1], axis=1)[:, ::-1]
+    return np.minimum(above, below) - widths
+
+
+def learn_finder(
+    strips: np.ndarray, classes: np.ndarray, rng: np.random.Generator
+) -> CentromereFinder:
+    """Learn from strips that lie p arm first. No one need mark a centromere: the target is the
+    deepest waist near the place that is usual for the class."""
+    rows = (waist(strips) / 0.04 + near_usual_place(classes)).argmax(1)
+    targets = np.exp(log_softmax(-0.5 * (np.arange(ROWS) - rows[:, None]) ** 2.0), dtype=np.float32)
+    cues = _cues(strips)
+    values = [
+        0.1 * rng.standard_normal((_WINDOW_ROWS * cues.shape[2], _HIDDEN), np.float32),
+        np.zeros((ROWS, _HIDDEN), np.float32),
+        0.1 * rng.standard_normal(_HIDDEN, np.float32),
+    ]
+    finder = CentromereFinder(*values)
+    means, squares = [0 * value for value in values], [0 * value for value in values]
+    for step in range(1, _STEPS + 1):  # Adam
+        batch = rng.integers(len(strips), size=_BATCH)
+        way = 1 if step % 2 else -1
+        inputs, hidden = finder._hidden(cues[batch, ::way])
+        misses = np.exp(log_softmax(hidden @ finder.votes)) - targets[batch, ::way]
+        blame = misses[..., None] * finder.votes * (hidden > 0)
+        slopes = inputs.T @ blame.reshape(-1, _HIDDEN), blame.sum(0), np.tensordot(misses, hidden)
+        rate = 0.007 * min(step / 20, 1 - step / _STEPS) * (1 - 0.99**step) ** 0.5
+        for value, mean, square, slope in zip(values, means, squares, slopes, strict=True):
+            mean += 0.1 * (slope - mean)
+            square += 0.01 * (slope * slope - square)
+            value -= rate * mean / (np.sqrt(square) + 1e-8)
+    return finder
+
+
+def _cues(strips: np.ndarray) -> np.ndarray:
+    folded = (strips + mirror(strips))[..., LANES // 2 :] / 2
+    return 3 * np.concatenate([folded - 0.75, 3 * waist(strips)[..., None]], axis=-1)

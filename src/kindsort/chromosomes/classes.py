@@ -1,0 +1,33 @@
+"""The 24 human chromosome classes, as indices from 0, and how a karyotype is written."""
+
+import numpy as np
+
+LABELS = (*map(str, range(1, 23)), "X", "Y")
+X, Y = 22, 23
+GROUPS = tuple("ABCDEFG")
+GROUP_OF = np.array([GROUPS.index(group) for group in "AAABBCCCCCCCDDDEEEFFGGCG"])
+"""Each class's Denver group."""
+
+# Rounded textbook shares of the p arm in each class's length. They only start the training.
+CENTROMERE_INDEX = 0.01 * np.array(
+    [48, 39, 47, 29, 28, 38, 38, 32, 34, 31, 40, 28, 16, 17, 18, 41, 32, 27, 46, 45, 28, 29, 38, 28]
+)
+
+
+def class_index(text: str) -> int | None:
+    """The class that a label names: "7", "07", "7.0", "chr7", "x", or 23 and 24 for X and Y."""
+    name = text.strip().upper().removeprefix("CHR").removesuffix(".0").lstrip("0")
+    name = {"23": "X", "24": "Y"}.get(name, name)
+    return LABELS.index(name) if name in LABELS else None
+
+
+def iscn(classes: np.ndarray) -> str:
+    """The karyotype of a whole cell with these classes, such as "47,XY,+21"."""
+    counts = np.bincount(classes, minlength=len(LABELS))
+    sex = "X" * counts[X] + "Y" * counts[Y]
+    changes = [
+        ("+" if count > 2 else "-") + label
+        for label, count in zip(LABELS[:X], counts, strict=False)
+        for _ in range(abs(count - 2))
+    ]
+    return ",".join([str(len(classes)), *([sex] if sex else ["-X", "-X"]), *changes])

@@ -1,0 +1,78 @@
+"""Compares a classifier's answers with the labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from kindsort.chromosomes.cell import conclude
+from kindsort.chromosomes.classes import GROUP_OF, iscn
+from kindsort.chromosomes.classifier import Model
+from kindsort.chromosomes.review import COMPLETE_COUNTS
+from kindsort.chromosomes.training import Examples
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Class indices for each chromosome, then one value for each complete cell."""
+
+    truth: np.ndarray
+    in_cell: np.ndarray
+    alone: np.ndarray
+    """With sizes taken within the cell, but no assignment."""
+    single: np.ndarray
+    """From the chromosome's own picture and nothing else."""
+    measured_group: np.ndarray
+    """From the three features; -1 in a cell too small to have a scale."""
+    count: np.ndarray
+    right: np.ndarray
+    flagged: np.ndarray
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The answers of all the parts."""
+        names = [field.name for field in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    def figures(self) -> dict[str, tuple[int, int]]:
+        """Each figure as a count and the number that it is out of."""
+        right, flagged = self.right.astype(bool), self.flagged.astype(bool)
+        grouped = self.measured_group >= 0
+        hits = {
+            "Wrong class, assigned within the cell": self.in_cell != self.truth,
+            "Wrong class, each alone": self.alone != self.truth,
+            "Wrong class, with no cell to compare sizes": self.single != self.truth,
+            "Wrong Denver group, from three features": (
+                self.measured_group != GROUP_OF[self.truth]
+            )[grouped],
+            "Right karyotype": right,
+            "Right karyotype, cells without 46": right[self.count != 46],
+            "Cells flagged for review": flagged,
+            "Cells wrong and not flagged": ~right & ~flagged,
+        }
+        return {name: (int(each.sum()), len(each)) for name, each in hits.items() if len(each)}
+
+
+def answer_cell(cell: Examples, model: Model) -> Answers:
+    """Classify one labelled cell exactly as a run does."""
+    context = model.context_of(cell.strips, cell.sizes)
+    scores = context.banding.score(cell.strips, cell.sizes, context.scale)
+    single = context.banding.score(cell.strips, cell.sizes)
+    assignment, karyotype, reasons = conclude(scores)
+    complete = int(len(cell) in COMPLETE_COUNTS)
+    return Answers(
+        truth=cell.classes,
+        in_cell=assignment.classes,
+        alone=scores.log_probabilities.argmax(1),
+        single=single.log_probabilities.argmax(1),
+        measured_group=np.where(np.isnan(scores.groups[:, 0]), -1, scores.groups.argmax(1)),
+        count=np.full(complete, len(cell)),
+        right=np.full(complete, karyotype == iscn(cell.classes)),
+        flagged=np.full(complete, bool(reasons)),
+    )
+
+
+def confusion(truth: np.ndarray, answers: np.ndarray, classes: int) -> np.ndarray:
+    """(classes, classes) counts, a row for each true class."""
+    return np.bincount(truth * classes + answers, minlength=classes**2).reshape(classes, classes)

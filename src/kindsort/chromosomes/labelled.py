@@ -1,0 +1,85 @@
+"""Reads a laboratory's labelled chromosomes: a labels.csv and the pictures that it names."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from kindsort.chromosomes.classes import class_index
+from kindsort.chromosomes.classifier import stack
+from kindsort.chromosomes.images import are_light, measure_single, read_grey
+from kindsort.chromosomes.measure import Chromosome
+from kindsort.chromosomes.training import Examples
+from kindsort.engine import Engine
+from kindsort.tables import Table, read_table
+
+
+def labels_file(path: Path) -> Path:
+    """The table itself, given it or its folder."""
+    return path / "labels.csv" if path.is_dir() else path
+
+
+def read_examples(path: Path, engine: Engine, turn_seed: int | None = None) -> Examples:
+    """Measure the pictures in a table with `image` and `label`, and perhaps `cell` and `case`.
+
+    A cell is by default a picture's folder, and a case a cell. With `turn_seed`, each picture is
+    first turned at random.
+    """
+    table = read_table(labels_file(path), ["image", "label"])
+    classes = read_classes(table)
+    files = [table.path.parent / name.replace("\\", "/") for name in table.filled("image")]
+    if len(set(files)) < len(files):
+        last = {file: row for row, file in enumerate(files)}
+        row = next(row for row, file in enumerate(files) if last[file] != row)
+        raise table.error(last[files[row]], f"{files[row]} is listed twice", "Drop one row")
+    cells = np.array(table.filled("cell") if "cell" in table else [str(f.parent) for f in files])
+    cases = np.array(table.filled("case")) if "case" in table else cells
+    angles = np.zeros(len(files))
+    if turn_seed is not None:
+        angles = np.random.default_rng(turn_seed).uniform(0, 360, len(files))
+    # Laboratories number the cells of each case from 1.
+    _, cells = np.unique(np.stack([cases, cells], 1), axis=0, return_inverse=True)
+    members = np.split(np.argsort(cells, kind="stable"), np.bincount(cells).cumsum()[:-1])
+    measured = engine.map(
+        _measure_cell,
+        [[files[row] for row in rows] for rows in members],
+        [angles[r] for r in members],
+    )
+    rows = np.concatenate(members)
+    strips, sizes, descent = map(np.concatenate, zip(*measured, strict=True))
+    return Examples(strips, sizes, descent, classes[rows], cells[rows], cases[rows])
+
+
+def read_classes(table: Table) -> np.ndarray:
+    """The `label` column as class indices."""
+    classes = [class_index(text) for text in table.filled("label")]
+    if None in classes:
+        row = classes.index(None)
+        raise table.error(row, f"{table['label'][row]!r} is no label", "Use 1 to 22, X or Y")
+    return np.array(classes)
+
+
+def summarise(chromosomes: list[Chromosome]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `strips`, `sizes` and `descent` of `Examples`."""
+    spans = np.array([each.axis[-1] - each.axis[0] for each in chromosomes])
+    return *stack(chromosomes), spans[:, 0] / (np.hypot(*spans.T) + 1e-9)
+
+
+def turned(image: np.ndarray, degrees: float, light: bool) -> np.ndarray:
+    """A grey picture turned about its middle, on a larger sheet of its background."""
+    low, high = float(image.min()), float(image.max())
+    sheet = Image.fromarray(np.asarray(image, np.float32)).rotate(
+        degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=low if light else high
+    )
+    return np.asarray(sheet).clip(low, high)
+
+
+def _measure_cell(files: list[Path], angles: np.ndarray) -> tuple[np.ndarray, ...]:
+    images = [read_grey(file) for file in files]
+    light = are_light(images)
+    return summarise(
+        [
+            measure_single(turned(image, angle, light) if angle else image, light, file)
+            for image, angle, file in zip(images, angles, files, strict=True)
+        ]
+    )

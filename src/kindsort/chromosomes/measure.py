@@ -1,0 +1,92 @@
+"""Measures one chromosome in its own terms, so that angle and magnification drop out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from kindsort.chromosomes.axis import across, evenly, medial_axis
+from kindsort.chromosomes.mask import main_object
+
+ROWS, LANES = 64, 12
+_REACH_IN_WIDTHS = 0.66
+_MAX_WIDTH_IN_PIXELS = 24
+
+
+@dataclass(frozen=True)
+class Chromosome:
+    """Sizes are in pixels of the image given. Which end is the p arm is not yet known."""
+
+    stain: np.ndarray
+    """(height, width) float32: the chromosome alone, zero around it."""
+    axis: np.ndarray
+    """(points, 2): evenly spaced (y, x) from tip to tip, in the image given."""
+    length: float
+    width: float
+    area: float
+    density: float
+    """The mean stain along the axis."""
+    bands: np.ndarray
+    """(ROWS, LANES + 1): the straightened stain over `density`; last, the width over `width`."""
+
+
+def measure(stain: np.ndarray, mask: np.ndarray, hidden: np.ndarray | None = None) -> Chromosome:
+    """Measure the largest object of a mask that is not empty.
+
+    `stain` is zero on the background and rises with the stain. `hidden` marks pixels that belong
+    to the shape but say nothing of its bands, such as a crossing; the bands are bridged there.
+    """
+    mask = main_object(mask)
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    layers = [stain * mask, mask] if hidden is None else [stain * mask, mask, hidden & mask]
+    zoom = max(1.0, 1.2 * _rough_width(mask[box]) / _MAX_WIDTH_IN_PIXELS)
+    small = [_shrink_and_pad(layer[box], zoom) for layer in layers]
+    line, width = medial_axis(small[1] >= min(0.5, small[1].max()))
+    length = float(np.hypot(*np.diff(line, axis=0).T).sum())
+
+    fine = evenly(line, 2 * ROWS)
+    strips = [_halve(across(layer, fine, _REACH_IN_WIDTHS * width, 2 * LANES)) for layer in small]
+    strip, cover = strips[:2]
+    if hidden is not None:
+        strip = _bridge(strip, strips[2] > 0.2)
+    density = max(float(strip[:, LANES // 4 : -LANES // 4].mean()), 1e-12)
+    widths = cover.mean(1, keepdims=True) * np.float32(2 * _REACH_IN_WIDTHS)
+    return Chromosome(
+        stain=np.asarray(layers[0], np.float32),
+        axis=(line - 1.5) * zoom - 0.5 + (rows[0], columns[0]),
+        length=length * zoom,
+        width=width * zoom,
+        area=float(mask.sum()),
+        density=density,
+        bands=np.hstack([strip / density, widths]),
+    )
+
+
+def _rough_width(mask: np.ndarray) -> float:
+    """Twice the area over the outline's length, which is a long ribbon's width."""
+    steps = sum(np.diff(mask, axis=side, prepend=False, append=False).sum() for side in (0, 1))
+    return 2 * mask.sum() / (steps * np.pi / 4)
+
+
+def _shrink_and_pad(layer: np.ndarray, zoom: float) -> np.ndarray:
+    if zoom > 1:
+        height, width = np.ceil(np.divide(layer.shape, zoom)).astype(int).tolist()
+        picture = Image.fromarray(np.pad(layer.astype(np.float32), (0, int(zoom) + 1)))
+        box = (0, 0, width * zoom, height * zoom)
+        layer = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR, box))
+    padded = np.zeros((layer.shape[0] + 4, layer.shape[1] + 4), np.float32)
+    padded[2:-2, 2:-2] = layer
+    return padded
+
+
+def _halve(samples: np.ndarray) -> np.ndarray:
+    rows = samples[::2] + samples[1::2]
+    return (rows[:, ::2] + rows[:, 1::2]) / 4
+
+
+def _bridge(strip: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """Hidden stretches of each lane take the lane's typical stain, which favours no class."""
+    shown = np.maximum((~hidden).sum(0), 1)
+    typical = np.where(hidden.all(0), strip.mean(0), (strip * ~hidden).sum(0) / shown)
+    return np.where(hidden, typical, strip).astype(np.float32)

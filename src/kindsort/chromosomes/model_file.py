@@ -1,0 +1,96 @@
+"""Chromosome models as .npz files: named arrays and JSON settings, with no pickle."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import fields, is_dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import numpy as np
+
+from kindsort.chromosomes.classifier import CLASSES, Banding, Model
+from kindsort.chromosomes.measure import LANES, ROWS
+from kindsort.errors import InputError
+from kindsort.output import PathArg
+
+SHIPPED = Path(__file__).with_name("shipped_model.npz")
+FORMAT = 1
+_KIND = "kindsort chromosomes"
+_MAX_MEGABYTES = 500
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile)
+
+
+def save_model(path: Path, model: Model) -> None:
+    """Write every banding's arrays under names such as `0.in_cell.units.centres`."""
+    settings = {"kind": _KIND, "format": FORMAT, "bandings": list(model.bandings)}
+    arrays: dict[str, Any] = {"settings": json.dumps(settings)}
+    for index, banding in enumerate(model.bandings.values()):
+        arrays |= _flatten(banding, str(index))
+    with path.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def load_model(source: PathArg | Model | None = None) -> Model:
+    """The model in a file; by default the shipped one."""
+    if source is None:
+        return _shipped()
+    if isinstance(source, Model):
+        return source
+    path = Path(source)
+    if not path.is_file():
+        raise InputError(path, "there is no such file", "Check the path of the model")
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            return _read(path, arrays)
+    except InputError:
+        raise
+    except (*_DAMAGE, zlib.error):
+        cause = "it is damaged, or not a kindsort chromosome model"
+        raise InputError(path, cause, "Copy it again, or train it anew") from None
+
+
+@cache
+def _shipped() -> Model:
+    return load_model(SHIPPED)
+
+
+def _read(path: Path, arrays: Any) -> Model:
+    if sum(entry.file_size for entry in arrays.zip.infolist()) > _MAX_MEGABYTES * 1e6:
+        raise InputError(path, f"it holds over {_MAX_MEGABYTES} MB", "Check that it is a model")
+    settings = json.loads(str(arrays["settings"]))
+    if settings["kind"] != _KIND or not settings["bandings"]:
+        raise ValueError
+    if settings["format"] > FORMAT:
+        raise InputError(path, "a newer kindsort wrote it", "Upgrade kindsort")
+    names = enumerate(settings["bandings"])
+    bandings = {str(name): _rebuild(Banding, str(index), arrays) for index, name in names}
+    for banding in bandings.values():
+        _try_out(banding)
+    return Model(bandings)
+
+
+def _flatten(value: Any, name: str) -> dict[str, np.ndarray]:
+    if not is_dataclass(value):
+        return {name: np.asarray(value, np.float32)}
+    parts = (_flatten(getattr(value, part.name), f"{name}.{part.name}") for part in fields(value))
+    return {key: array for part in parts for key, array in part.items()}
+
+
+def _rebuild(kind: Any, name: str, arrays: Any) -> Any:
+    if is_dataclass(kind) and callable(kind):
+        parts = get_type_hints(kind).items()
+        return kind(**{part: _rebuild(inner, f"{name}.{part}", arrays) for part, inner in parts})
+    array = np.asarray_chkfinite(arrays[name], np.float32)
+    return float(array) if kind is float else array
+
+
+def _try_out(banding: Banding) -> None:
+    """Arrays that do not fit together fail here, and not in the middle of a batch."""
+    strips, sizes = np.ones((2, ROWS, LANES + 1), np.float32), np.zeros((2, 4))
+    seen = banding.patterns.describe_both_ways(strips), banding.finder.locate(strips)
+    with np.errstate(all="ignore"):
+        for scale in (None, banding.usual_sizes[CLASSES - 1]):
+            scores = banding.score_features(*seen, sizes, scale)
+            np.asarray_chkfinite(scores.log_probabilities + scores.unlikeness[:, None])

@@ -1,0 +1,35 @@
+"""kindsort karyotype"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from kindsort.cli.common import Output, Overwrite, Seed, Threads, progress_bars
+
+
+def karyotype(
+    cells: Annotated[
+        list[Path], Argument(help="For each cell, a folder of single chromosomes or one picture.")
+    ],
+    output: Output,
+    model: Annotated[
+        Path | None, Option(help="From train-chromosomes.", show_default="the shipped model")
+    ] = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Classify chromosomes, and give each cell's karyotype and karyogram. For research."""
+    from kindsort.jobs.karyotype import karyotype
+
+    with progress_bars() as progress:
+        result = karyotype(
+            cells, output, model=model, threads=threads, overwrite=overwrite, progress=progress
+        )
+    for cell in result.cells:
+        review = f"  REVIEW: {'; '.join(cell.reasons)}" if cell.needs_review else ""
+        print(f"{cell.name}: {cell.karyotype or '-'}{review}")
+    print(f"Report: {output / 'report.html'}")
+    if not all(cell.calls for cell in result.cells):
+        raise Exit(1)

@@ -1,0 +1,158 @@
+"""Cells in; classes, karyotypes and karyograms out."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import isnan
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kindsort.chromosomes.cell import Call, Cell, classify_cell
+from kindsort.chromosomes.classifier import Model
+from kindsort.chromosomes.model_file import load_model
+from kindsort.chromosomes.reading import Source, read_cell
+from kindsort.engine import Engine, Progress, no_progress
+from kindsort.errors import InputError
+from kindsort.output import PathArg, check_folder, new_folder, write_csv
+from kindsort.report.karyogram import karyogram_png
+from kindsort.report.karyotype import write_report
+
+CellArg = PathArg | np.ndarray | Sequence[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Karyotypes:
+    """The cells in the order given. One that could not be read has no calls, and says why."""
+
+    cells: list[Cell]
+
+    def cell_table(self) -> dict[str, list]:
+        """The columns of cells.csv."""
+        return {
+            "cell": [cell.name for cell in self.cells],
+            "count": [len(cell.calls) for cell in self.cells],
+            "karyotype": [cell.karyotype for cell in self.cells],
+            "needs_review": [str(cell.needs_review).lower() for cell in self.cells],
+            "reason": ["; ".join(cell.reasons) for cell in self.cells],
+        }
+
+    def chromosome_table(self) -> dict[str, list]:
+        """The columns of chromosomes.csv."""
+        rows = [_row(cell, call) for cell in self.cells for call in cell.calls]
+        return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+def karyotype(
+    cells: PathArg | np.ndarray | Sequence[CellArg] | Mapping[str, CellArg],
+    output: PathArg | None = None,
+    *,
+    model: PathArg | Model | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Karyotypes:
+    """Classify each cell's chromosomes and find its karyotype.
+
+    A cell is a folder of single chromosomes or one picture of them all, or the same as a list of
+    arrays or one array. A mapping names the cells. Raises InputError if no cell can be read.
+    """
+    sources = _named(cells)
+    paths = [source for source in sources.values() if isinstance(source, Path)]
+    model_paths = [model] if isinstance(model, str | os.PathLike) else []
+    if output is not None:
+        check_folder(output, overwrite=overwrite, inputs=[*paths, *model_paths])
+    loaded = load_model(model)
+    with Engine(threads, progress) as engine, engine.stage("Classifying"):
+        outcomes = engine.map(
+            _run_cell, list(sources), list(sources.values()), model=loaded, draw=output is not None
+        )
+    result = Karyotypes([cell for cell, _, _ in outcomes])
+    errors = [error for _, _, error in outcomes if error]
+    if len(errors) == len(outcomes):
+        raise errors[0]
+    if output is not None:
+        record = {
+            "command": "karyotype",
+            "inputs": paths,
+            "settings": {"model": model_paths[0] if model_paths else None},
+            "found": {"banding": {cell.name: cell.banding for cell in result.cells}},
+            "seconds": engine.seconds,
+        }
+        with new_folder(output, record, overwrite=overwrite) as folder:
+            _write(folder, result, [png for _, png, _ in outcomes])
+    return result
+
+
+def _named(cells: Any) -> dict[str, Source]:
+    if isinstance(cells, str | os.PathLike | np.ndarray):
+        cells = [cells]
+    if not cells:
+        raise InputError("cells", "there are none", "Give a folder or a picture for each cell")
+    pairs = cells.items() if isinstance(cells, Mapping) else ((None, cell) for cell in cells)
+    sources: dict[str, Source] = {}
+    taken = set()
+    for given, cell in pairs:
+        source = Path(cell) if isinstance(cell, str | os.PathLike) else cell
+        stem = f"cell_{len(sources) + 1}"
+        if isinstance(source, Path):
+            stem = Path(os.path.abspath(source)).name if source.is_dir() else source.stem  # noqa: PTH100
+        name = stem = str(given or stem)
+        copy = 1
+        while name.casefold() in taken:
+            copy += 1
+            name = f"{stem}-{copy}"
+        taken.add(name.casefold())
+        sources[name] = source
+    return sources
+
+
+def _run_cell(
+    name: str, source: Source, model: Model, draw: bool
+) -> tuple[Cell, bytes | None, InputError | None]:
+    try:
+        cell = classify_cell(name, read_cell(source, name), model)
+    except InputError as error:
+        return Cell(name, [], "", [str(error).rstrip(".")]), None, error
+    return cell, karyogram_png(cell) if draw else None, None
+
+
+def _row(cell: Cell, call: Call) -> dict[str, Any]:
+    chromosome = call.piece.chromosome
+    row = {
+        "cell": cell.name,
+        "image": call.piece.image,
+        "label": call.label,
+        "group": call.group,
+        "probability": call.probability,
+        "second_label": call.second_label,
+        "second_probability": call.second_probability,
+        "measured_group": call.measured_group,
+        "length": chromosome.length,
+        "width": chromosome.width,
+        "area": chromosome.area,
+        "density": chromosome.density,
+        "centromere_index": call.centromere_index,
+        "relative_length": call.relative_length,
+        "relative_density": call.relative_density,
+        "unlikeness": call.unlikeness,
+        **dict(zip(("xmin", "ymin", "xmax", "ymax"), call.piece.box or [""] * 4, strict=True)),
+    }
+    return {name: _rounded(value) for name, value in row.items()}
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, float):
+        return "" if isnan(value) else float(f"{value:.5g}")
+    return value
+
+
+def _write(folder: Path, result: Karyotypes, karyograms: list[bytes | None]) -> None:
+    write_csv(folder / "chromosomes.csv", result.chromosome_table())
+    write_csv(folder / "cells.csv", result.cell_table())
+    for cell, png in zip(result.cells, karyograms, strict=True):
+        if png:
+            name = cell.name.replace("/", "%2F").replace("\\", "%5C")
+            (folder / f"karyogram_{name}.png").write_bytes(png)
+    write_report(folder / "report.html", result.cells, karyograms)

@@ -1,0 +1,93 @@
+"""Trains a chromosome model on labelled pictures, or updates one."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from kindsort.chromosomes.classes import LABELS, Y
+from kindsort.chromosomes.classifier import Model
+from kindsort.chromosomes.labelled import labels_file, read_examples
+from kindsort.chromosomes.model_file import load_model, save_model
+from kindsort.chromosomes.training import Examples, train_banding
+from kindsort.engine import Engine, Progress, no_progress
+from kindsort.errors import InputError
+from kindsort.output import PathArg, check_file, new_file
+
+FEWEST_PER_CLASS = 6
+FEWEST_TO_UPDATE = 20
+
+
+def train_chromosomes(
+    labels: PathArg | Sequence[PathArg],
+    output: PathArg | None = None,
+    *,
+    bandings: Sequence[str] = (),
+    update: PathArg | Model | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Model:
+    """Train on one or more labels.csv, and write the model to `output`.
+
+    `bandings` names each table's staining; tables of one name train one classifier. `update` is a
+    model, or "shipped", that goes on learning: without `bandings`, in its classifier that fits
+    the new cells best.
+    """
+    given = [labels] if isinstance(labels, str | os.PathLike) else labels
+    tables = [labels_file(Path(path)) for path in given]
+    if bandings and len(bandings) != len(tables):
+        cause = f"it is given {len(bandings)} times for {len(tables)} tables"
+        raise InputError("--banding", cause, "Give it once for each table, or not at all")
+    if output is not None:
+        check_file(output, overwrite=overwrite, inputs=tables)
+    start = Model({}) if update is None else load_model(None if update == "shipped" else update)
+
+    with Engine(threads, progress) as engine:
+        sets: dict[str, list[Examples]] = {}
+        with engine.stage("Measuring", len(tables)):
+            for index, table in enumerate(tables):
+                examples = read_examples(table, engine)
+                name = bandings[index] if bandings else _closest_banding(start, examples)
+                cells = examples.cells * len(tables) + index
+                sets.setdefault(name, []).append(replace(examples, cells=cells))
+        joined = [Examples.join(parts) for parts in sets.values()]
+        bases = [start.bandings.get(name) for name in sets]
+        for examples, base in zip(joined, bases, strict=True):
+            check_enough(examples, ", ".join(map(str, tables)), updating=base is not None)
+        with engine.stage("Training"):
+            rngs = np.random.default_rng(seed).spawn(len(sets))
+            trained = engine.map(train_banding, joined, rngs, bases)
+    model = Model(start.bandings | dict(zip(sets, trained, strict=True)))
+    if output is not None:
+        with new_file(output, overwrite=overwrite) as draft:
+            save_model(draft, model)
+    return model
+
+
+def check_enough(examples: Examples, source: PathArg, updating: bool = False) -> None:
+    """Refuse examples from which a classifier would learn some class badly or not at all."""
+    if updating:
+        if len(examples) < FEWEST_TO_UPDATE:
+            cause = f"{len(examples)} chromosomes are too few to learn from"
+            raise InputError(source, cause, f"Give at least {FEWEST_TO_UPDATE}")
+        return
+    counts = np.bincount(examples.classes, minlength=len(LABELS))
+    wanted = np.where(np.arange(len(LABELS)) == Y, 2, FEWEST_PER_CLASS)
+    if len(rare := np.flatnonzero(counts < wanted)):
+        raise InputError(
+            source,
+            f"there are too few examples of {', '.join(LABELS[index] for index in rare)}",
+            f"Train on at least {FEWEST_PER_CLASS} of each class (2 of Y), or update a model",
+        )
+
+
+def _closest_banding(model: Model, examples: Examples) -> str:
+    if not model.bandings:
+        return "own"
+    votes = (model.context_of(cell.strips, cell.sizes).name for cell in examples.by_cell()[:20])
+    return Counter(votes).most_common(1)[0][0]

@@ -1,0 +1,107 @@
+"""Draws a cell's chromosomes in the standard rows, p arm up, with their centromeres in line."""
+
+import io
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from kindsort.chromosomes.cell import Call, Cell
+from kindsort.chromosomes.classes import LABELS
+
+ROWS = (LABELS[:5], LABELS[5:12], LABELS[12:18], LABELS[18:])
+_AVERAGE_LENGTH, _MOST_LENGTH = 105, 400
+_WIDTH, _GAP, _MARGIN = 900, 8, 24
+_GREYS, _MARK = 255, 255  # a palette picture encodes three times faster than a colour one
+_MARK_COLOUR = (213, 94, 0)
+
+
+def upright(call: Call, zoom: float, full_stain: float) -> tuple[np.ndarray, int]:
+    """A chromosome turned p arm up, as stain from 0 to 1, and its centromere's row."""
+    chromosome = call.piece.chromosome
+    axis = chromosome.axis[::-1] if call.flipped else chromosome.axis
+    down = axis[-1] - axis[0] + (1e-6, 0)
+    down /= np.hypot(*down)
+    basis = np.array([down, (-down[1], down[0])])
+    inside = (np.argwhere(chromosome.stain) + 0.5) @ basis.T
+    low, high = inside.min(0) - 1, inside.max(0) + 1
+    zoom = min(zoom, _MOST_LENGTH / (high - low).max())
+    height, width = np.ceil((high - low) * zoom).astype(int).tolist()
+    reduction = max(1, int(1 / zoom))
+    (yy, xy), (yx, xx) = basis / zoom / reduction
+    y, x = low @ basis / reduction
+    source = Image.fromarray(chromosome.stain / np.float32(full_stain)).reduce(reduction)
+    picture = source.transform(
+        (width, height), Image.Transform.AFFINE, (xx, xy, x, yx, yy, y), Image.Resampling.BICUBIC
+    )
+    centromere = axis[round(call.centromere_index * (len(axis) - 1))] + 0.5
+    row = np.clip((centromere @ down - low[0]) * zoom, 0, height)
+    return np.asarray(picture).clip(0, 1), round(row)
+
+
+def drawing_scale(calls: list[Call]) -> tuple[float, float]:
+    """The `zoom` and `full_stain` at which to draw all of one cell's chromosomes."""
+    chromosomes = [call.piece.chromosome for call in calls]
+    zoom = _AVERAGE_LENGTH / np.median([each.length for each in chromosomes])
+    return zoom, max(np.percentile([each.stain.max() for each in chromosomes], 75), 1e-12)
+
+
+def karyogram_png(cell: Cell) -> bytes:
+    """The karyogram. Doubtful chromosomes are boxed, with their second choice below."""
+    scale = drawing_scale(cell.calls)
+    tiles = {
+        label: [(call, *upright(call, *scale)) for call in cell.calls if call.label == label]
+        for label in LABELS
+    }
+    spans = {label: max(sum(_room(tile) for _, tile, _ in tiles[label]), 40) for label in LABELS}
+    width = max(_WIDTH, *(sum(spans[label] + _MARGIN for label in row) + _MARGIN for row in ROWS))
+    reaches = [
+        np.max([(10, 10)] + [(at, len(tile) - at) for key in row for _, tile, at in tiles[key]], 0)
+        for row in ROWS
+    ]
+    page = Image.new("L", (width, int(np.sum(reaches)) + 62 * len(ROWS) + 76))
+    pen, ink, top = ImageDraw.Draw(page), _GREYS - 1, 50
+    title = (cell.karyotype or "No karyotype") + "  (needs review)" * cell.needs_review
+    _stamp(page, title, 22, width // 2, 12, _MARK if cell.needs_review else ink)
+    for row, (above, below) in zip(ROWS, np.array(reaches).tolist(), strict=True):
+        space = (width - sum(spans[label] for label in row)) // (len(row) + 1)
+        left, foot = space, top + above + below + 22
+        for label in row:
+            pen.line((left, foot, left + spans[label] - _GAP, foot), ink // 2)
+            _stamp(page, label, 18, left + (spans[label] - _GAP) // 2, foot + 4, ink)
+            place = left
+            for call, tile, at in tiles[label]:
+                x, y = place + (_room(tile) - _GAP - tile.shape[1]) // 2, top + above - at
+                page.paste(Image.fromarray((tile * ink).astype(np.uint8)), (x, y))
+                if call.doubtful:
+                    right, bottom = x + tile.shape[1] + 1, y + len(tile) + 1
+                    pen.rectangle((x - 2, y - 2, right, bottom), outline=_MARK, width=2)
+                    _stamp(page, f"{call.second_label}?", 14, (x + right) // 2, bottom + 2, _MARK)
+                place += _room(tile)
+            left += spans[label] + space
+        top = foot + 40
+    _stamp(page, "For research. Counts whole chromosomes only.", 14, width // 2, top, ink // 2)
+    greys = np.linspace(0, 255, _GREYS).round().astype(int)[:: 1 if cell.light else -1]
+    page.putpalette([*np.repeat(greys, 3).tolist(), *_MARK_COLOUR])
+    buffer = io.BytesIO()
+    page.save(buffer, "PNG", compress_level=2)
+    return buffer.getvalue()
+
+
+def _room(tile: np.ndarray) -> int:
+    return max(tile.shape[1], 24) + _GAP
+
+
+def _stamp(page: Image.Image, text: str, size: int, middle: int, top: int, ink: int) -> None:
+    cover = _lettering(text, size)
+    if ink == _MARK:  # the palette has no shades of it
+        cover = cover.point(lambda value: 255 * (value > 90))
+    page.paste(ink, (middle - cover.width // 2, top), cover)
+
+
+@cache
+def _lettering(text: str, size: int) -> Image.Image:
+    font = ImageFont.load_default(size)
+    cover = Image.new("L", (int(font.getlength(text)) + 2, size + 5))
+    ImageDraw.Draw(cover).text((1, 0), text, 255, font)
+    return cover

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self, TypeVar
@@ -83,6 +83,10 @@ class Engine:
     def hold(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Sequence[T]:
         """Large results for later passes. Only hand them back to this engine; never look inside."""
         return self.map(function, *each, **shared)
+
+    def here(self, function: Callable[[Any], T], items: Iterable) -> list[T]:
+        """Map any function, such as one on whole volumes, on this machine's threads."""
+        return list(self._pool.map(function, items))
 
     def _results(
         self, function: Callable[..., T], each: tuple[Sequence, ...], shared: dict[str, Any]

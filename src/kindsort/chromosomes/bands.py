@@ -5,13 +5,13 @@ pattern's response is pooled over a few overlapping stretches, so a band may shi
 does when a chromosome condenses unevenly, without changing the description.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 PLACES = 8
-_WINDOW_ROWS = 9
 _PATTERNS = 96
 _BLOCK = 32
 
@@ -21,35 +21,57 @@ class Patterns:
     """Linear filters over a window of rows."""
 
     filters: np.ndarray
-    """(rows in a window * channels, patterns)"""
+    """(rows in a window, channels, patterns)"""
     biases: np.ndarray
 
-    def describe(self, strips: np.ndarray) -> np.ndarray:
-        """(chromosomes, PLACES * patterns) from strips (chromosomes, rows, channels)."""
-        rows = strips.shape[1]
+    def describe(self, sides: Sequence[np.ndarray]) -> np.ndarray:
+        """(chromosomes, 2, PLACES * patterns): as they lie, then end for end.
+
+        Responses are averaged over `sides`, each (chromosomes, rows, channels).
+        """
+        count, rows, _ = sides[0].shape
         middles = ((np.arange(rows) + 0.5) / rows * PLACES - 0.5).clip(0, PLACES - 1)
         pool = (1 - abs(middles - np.arange(PLACES)[:, None])).clip(0).astype(np.float32)
-        pool /= 2 * pool.sum(1, keepdims=True)
-        features = np.zeros((len(strips), PLACES, len(self.biases)), np.float32)
-        for start in range(0, len(strips), _BLOCK):
-            block = strips[start : start + _BLOCK]
-            for side in (block, mirror(block)):  # a chromosome has no left and right
-                responses = windows(side, _WINDOW_ROWS) @ self.filters
-                responses += self.biases
+        pool /= len(sides) * pool.sum(1, keepdims=True)
+        # Turning the filters round is cheaper than turning each chromosome round.
+        filters = np.concatenate([self.filters, self.filters[::-1]], axis=2)
+        filters, biases = filters.reshape(-1, filters.shape[2]), np.tile(self.biases, 2)
+        pooled = np.zeros((count, PLACES, len(biases)), np.float32)
+        for start in range(0, count, _BLOCK):
+            for side in sides:
+                responses = windows(side[start : start + _BLOCK], len(self.filters)) @ filters
+                responses += biases
                 np.maximum(responses, 0, out=responses)
-                features[start : start + _BLOCK] += pool @ responses.reshape(len(block), rows, -1)
-        return np.sqrt(features, out=features).reshape(len(strips), -1)
-
-    def describe_both_ways(self, strips: np.ndarray) -> np.ndarray:
-        """(chromosomes, 2, features): as they lie, then end for end."""
-        return np.stack([self.describe(strips), self.describe(strips[:, ::-1])], 1)
+                pooled[start : start + _BLOCK] += pool @ responses.reshape(-1, rows, len(biases))
+        forth, back = np.split(np.sqrt(pooled, out=pooled), 2, axis=2)
+        return np.stack([forth, back[:, ::-1]], 1).reshape(count, 2, -1)
 
 
-def learn_patterns(strips: np.ndarray, rng: np.random.Generator) -> Patterns:
-    """The commonest local patterns of these strips."""
+def whole_strip(strips: np.ndarray) -> list[np.ndarray]:
+    """The strips and their mirror images, since a chromosome has no left and right."""
+    return [strips, mirror(strips)]
+
+
+def profiles(strips: np.ndarray) -> list[np.ndarray]:
+    """Four band profiles at a standard contrast (core, flanks, darkest, mean), and the width."""
+    stain, middle = strips[..., :-1], strips.shape[2] // 2
+    folded = (stain[..., middle:] + stain[..., middle - 1 :: -1]) / 2
+    lines = [folded[..., :2].mean(2), folded[..., 2:4].mean(2), stain.max(2), stain.mean(2)]
+    bands = np.stack(lines, axis=2)
+    body = bands[:, 4:-4]
+    bands = (bands - body.mean(1, keepdims=True)) / (5 * body[..., :1].std(1, keepdims=True) + 0.1)
+    return [np.concatenate([bands, strips[..., -1:] - 1], axis=2)]
+
+
+VIEWS = ((whole_strip, 9), (profiles, 15))
+"""Two ways to look at a strip, which err on different chromosomes, and their windows' rows."""
+
+
+def learn_patterns(side: np.ndarray, height: int, rng: np.random.Generator) -> Patterns:
+    """The commonest patterns of this many rows in (chromosomes, rows, channels)."""
     from kindsort.learn.rbf_units import kmeans
 
-    sample = windows(strips[rng.permutation(len(strips))[:1000]], _WINDOW_ROWS)
+    sample = windows(side[rng.permutation(len(side))[:1000]], height)
     sample = sample[rng.permutation(len(sample))[:15_000]]
     mean = sample.mean(0)
     powers, axes = np.linalg.eigh(np.cov(sample.T))
@@ -58,7 +80,12 @@ def learn_patterns(strips: np.ndarray, rng: np.random.Generator) -> Patterns:
     centres = kmeans(white, _PATTERNS, rng)
     norms = np.linalg.norm(centres, axis=1) * np.sqrt(white.var(0).sum()) + 1e-9
     filters = (whiten @ centres.T / norms).astype(np.float32)
-    return Patterns(filters, -mean @ filters)
+    return Patterns(filters.reshape(height, side.shape[2], -1), -mean @ filters)
+
+
+def describe(patterns: Sequence[Patterns], strips: np.ndarray) -> list[np.ndarray]:
+    """The features of each of the `VIEWS`."""
+    return [own.describe(view(strips)) for own, (view, _) in zip(patterns, VIEWS, strict=True)]
 
 
 def windows(strips: np.ndarray, height: int) -> np.ndarray:

@@ -98,7 +98,7 @@ def conclude(scores: Scores, whole: bool = True) -> tuple[Assignment, str, list[
     count = len(scores.unlikeness)
     complete = whole and count in COMPLETE_COUNTS
     assignment = assign(scores.log_probabilities, complete, priced=count <= COMPLETE_COUNTS[-1])
-    karyotype = iscn(assignment.classes) if complete and not is_alien(scores) else ""
+    karyotype = iscn(assignment.classes) if complete and not is_alien(scores, assignment) else ""
     return assignment, karyotype, reasons_to_review(scores, assignment, complete)
 
 

@@ -1,6 +1,6 @@
 """Scores measured chromosomes against the 24 classes, either end up.
 
-Three networks serve each kind of banding. `alone` sees only a chromosome's bands and shape; its
+Three stages serve each kind of banding. `alone` sees only a chromosome's bands and shape; its
 guesses tell how large and dense this cell's chromosomes run, even in an incomplete cell. `denver`
 is the paper's network, on length, centromere index and density within the cell. `in_cell` sees the
 bands, the sizes within the cell and the Denver outputs.
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kindsort.chromosomes.bands import Patterns
+from kindsort.chromosomes.bands import Patterns, describe
 from kindsort.chromosomes.centromere import CentromereFinder, short_arm_share
 from kindsort.chromosomes.classes import LABELS
 from kindsort.chromosomes.measure import Chromosome
@@ -20,6 +20,7 @@ from kindsort.learn.rbf_network import Network, log_softmax
 CLASSES = len(LABELS)
 LENGTH, WIDTH, AREA, DENSITY = range(4)
 _FEWEST_FOR_SCALE = 5
+_WEIGHT_OF_SILENCE = 0.3
 
 
 @dataclass(frozen=True)
@@ -39,42 +40,61 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Banding:
-    """The classifier for one kind of staining. Outputs 24 to 47 are the classes upside down."""
+class Committee:
+    """A network for each view of the bands. Outputs 24 to 47 are the classes upside down."""
 
-    patterns: Patterns
+    networks: tuple[Network, ...]
+    temperature: float = 1.0
+    usual_oddness: float = 0.0
+    rare_oddness: float = 1.0
+    """The median and the 99th percentile of real chromosomes."""
+
+    def consult(
+        self, features: list[np.ndarray], measures: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Outputs (chromosomes, 2, 24) for lying p arm first and q arm first, and the oddness.
+
+        An object is odd if it lies far from every hidden unit, or excites no class.
+        """
+        outputs, distances = [], []
+        for network, own in zip(self.networks, features, strict=True):
+            table = inputs(own, measures)
+            both = network.outputs(table).reshape(len(own), 2, 2, CLASSES)
+            outputs += [both[:, 0], both[:, 1, ::-1]]
+            distances.append(_log_distance(network, table[::2]))
+        ways = np.mean(outputs, axis=0)
+        return ways, np.mean(distances, axis=0) + _WEIGHT_OF_SILENCE * (1 - ways.max((1, 2)))
+
+
+@dataclass(frozen=True)
+class Banding:
+    """The classifier for one kind of staining."""
+
+    patterns: tuple[Patterns, ...]
     finder: CentromereFinder
-    alone: Network
+    alone: Committee
     denver: Network
-    in_cell: Network
+    in_cell: Committee
     usual_sizes: np.ndarray
     """(24, 4) each class's log length, width, area and density, less the cell's scale."""
-    usual_distances: np.ndarray
-    """(2, 2) for `alone` and `in_cell`, the median and 99th percentile of `log_distance`."""
 
     def score(
         self, strips: np.ndarray, sizes: np.ndarray, scale: np.ndarray | None = None
     ) -> Scores:
         """Score a `stack` of chromosomes from a cell with this `cell_scale`."""
-        features = self.patterns.describe_both_ways(strips)
-        return self.score_features(features, self.finder.locate(strips), sizes, scale)
-
-    def score_features(
-        self, features: np.ndarray, located: np.ndarray, sizes: np.ndarray, scale: np.ndarray | None
-    ) -> Scores:
-        """As `score`. `scale` may also have a row for each chromosome."""
+        located = self.finder.locate(strips)
         if scale is None:
-            network, table = self.alone, alone_inputs(features, sizes)
+            committee, measures = self.alone, own_measures(sizes)
             groups = np.full((len(sizes), len(self.denver.biases)), np.nan)
         else:
             groups = self.denver.probabilities(three_features(sizes - scale, located))
-            network, table = self.in_cell, in_cell_inputs(features, sizes, scale, groups)
-        ways = either_way_up(network, table)
-        median, rare = self.usual_distances[int(scale is not None)]
+            committee, measures = self.in_cell, cell_measures(sizes, scale, groups)
+        ways, oddness = committee.consult(describe(self.patterns, strips), measures)
+        usual, rare = committee.usual_oddness, committee.rare_oddness
         return Scores(
-            log_probabilities=log_softmax(ways.max(1) / network.temperature),
+            log_probabilities=log_softmax(ways.max(1) / committee.temperature),
             flipped=ways[:, 1] > ways[:, 0],
-            unlikeness=(log_distance(network, table) - median) / (rare - median),
+            unlikeness=(oddness - usual) / (rare - usual),
             groups=groups,
             centromeres=located,
         )
@@ -141,41 +161,31 @@ def three_features(relative: np.ndarray, located: np.ndarray) -> np.ndarray:
     return np.column_stack([relative[:, LENGTH], short_arm_share(located), relative[:, DENSITY]])
 
 
-def alone_inputs(features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """(chromosomes, 2, inputs), from features both ways up."""
+def own_measures(sizes: np.ndarray) -> np.ndarray:
+    """(chromosomes, 2) what the sizes say without a cell to compare them with."""
     slimness = sizes[:, LENGTH] - sizes[:, WIDTH]
-    return _joined(features, slimness, slimness**2)
+    return np.column_stack([slimness, slimness**2])
 
 
-def in_cell_inputs(
-    features: np.ndarray, sizes: np.ndarray, scale: np.ndarray, groups: np.ndarray
-) -> np.ndarray:
-    """(chromosomes, 2, inputs), from features both ways up."""
-    relative, slimness = sizes - scale, sizes[:, LENGTH] - sizes[:, WIDTH]
+def cell_measures(sizes: np.ndarray, scale: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(chromosomes, 15) sizes within the cell, and the Denver outputs."""
+    relative = sizes - scale
     linear = np.exp(relative[:, [LENGTH, AREA]].clip(max=3))
     # The Denver outputs are nearly always 0 or 1. At full size their rare errors would be huge
     # outliers; this small, the metric's shrinkage tempers them.
-    return _joined(features, slimness, slimness**2, relative, linear, 0.002 * groups)
+    return np.column_stack([own_measures(sizes), relative, linear, 0.002 * groups])
 
 
-def either_way_up(network: Network, table: np.ndarray) -> np.ndarray:
-    """(chromosomes, 2, 24) outputs for lying p arm first, and q arm first, from both readings."""
-    outputs = network.outputs(table.reshape(2 * len(table), -1)).reshape(len(table), 2, 2, CLASSES)
-    return (outputs[:, 0] + outputs[:, 1, ::-1]) / 2
+def inputs(features: np.ndarray, measures: np.ndarray) -> np.ndarray:
+    """(2 * chromosomes, inputs): each chromosome as it lies, then end for end."""
+    both = features.reshape(2 * len(features), -1)
+    return np.hstack([both, np.repeat(measures, 2, axis=0)], dtype=np.float32)
 
 
-def log_distance(network: Network, table: np.ndarray) -> np.ndarray:
-    """(chromosomes,) how far each lies from its nearest hidden unit."""
-    points, centres = network.project(table[:, 0]), network.units.centres
-    squares = (points * points).sum(1) + ((centres * centres).sum(1) - 2 * points @ centres.T).min(
-        1
-    )
-    return 0.5 * np.log(squares.clip(1e-9))
-
-
-def _joined(features: np.ndarray, *measures: np.ndarray) -> np.ndarray:
-    columns = np.column_stack(measures).astype(np.float32)
-    return np.concatenate([features, np.stack([columns, columns], 1)], axis=2)
+def _log_distance(network: Network, table: np.ndarray) -> np.ndarray:
+    points, centres = network.project(table), network.units.centres
+    excess = ((centres * centres).sum(1) - 2 * points @ centres.T).min(1)
+    return 0.5 * np.log(((points * points).sum(1) + excess).clip(1e-9))
 
 
 def _misfit(scores: Scores) -> float:

@@ -24,13 +24,20 @@ def distort(
 
     stain = strips[..., :LANES].clip(0) ** np.exp(normal(0.2))
     blurred = ndimage.gaussian_filter(stain, (0, 1.0, 0.9), mode="constant")
-    stain += (normal(0.5) + 0.2).clip(-0.8, 1) * (blurred - stain)
+    stain = (stain + (normal(0.5) + 0.2).clip(-0.8, 1) * (blurred - stain)).clip(0)
+
+    trend = ndimage.gaussian_filter1d(stain, 6, axis=1, mode="nearest")
+    contrast = (np.exp(normal(0.25) - 0.1) - 1) * np.minimum(2 * stain, 1)
+    stain = (stain + contrast * (stain - trend)).clip(0)
+    strips[..., LANES:] = 1 + (strips[..., LANES:] - 1) * np.exp(normal(0.2) - 0.1)
 
     half = 0.09 + normal(0.025)
     slant = normal(0.6) * half * np.linspace(-1, 1, LANES, dtype=np.float32)
     crossing = (40 * (half - abs(places - 0.5 - normal(0.25) + slant))).clip(0, 1)
-    crossing *= (normal(1) > 1) * np.minimum(2 * stain, 1)
-    stain += 0.7 * crossing * (1.25 + normal(0.2) - stain)
+    crossing *= (normal(1) > 0.8) * np.minimum(2 * stain, 1)
+    # A crossing shows dark, or, if `measure` was told of it, as each lane's mean.
+    filling = np.where(normal(1) > 0, 1.25 + normal(0.2), stain.mean(1, keepdims=True))
+    stain += 0.85 * crossing * (filling - stain)
 
     density = stain[..., LANES // 4 : -LANES // 4].mean((1, 2), keepdims=True)
     strips[..., :LANES] = stain / density.clip(1e-6)

@@ -3,13 +3,14 @@
 import json
 import zipfile
 import zlib
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from kindsort.chromosomes.bands import VIEWS
 from kindsort.chromosomes.classifier import CLASSES, Banding, Model
 from kindsort.chromosomes.measure import LANES, ROWS
 from kindsort.errors import InputError
@@ -23,7 +24,7 @@ _DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, 
 
 
 def save_model(path: Path, model: Model) -> None:
-    """Write every banding's arrays under names such as `0.in_cell.units.centres`."""
+    """Write every banding's arrays under names such as `0.denver.units.centres`."""
     settings = {"kind": _KIND, "format": FORMAT, "bandings": list(model.bandings)}
     arrays: dict[str, Any] = {"settings": json.dumps(settings)}
     for index, banding in enumerate(model.bandings.values()):
@@ -72,13 +73,17 @@ def _read(path: Path, arrays: Any) -> Model:
 
 
 def _flatten(value: Any, name: str) -> dict[str, np.ndarray]:
-    if not is_dataclass(value):
+    if not isinstance(value, tuple) and not is_dataclass(value):
         return {name: np.asarray(value, np.float32)}
-    parts = (_flatten(getattr(value, part.name), f"{name}.{part.name}") for part in fields(value))
-    return {key: array for part in parts for key, array in part.items()}
+    parts = enumerate(value) if isinstance(value, tuple) else vars(value).items()
+    flat = (_flatten(inner, f"{name}.{part}") for part, inner in parts)
+    return {key: array for arrays in flat for key, array in arrays.items()}
 
 
 def _rebuild(kind: Any, name: str, arrays: Any) -> Any:
+    if get_origin(kind) is tuple:
+        views = range(len(VIEWS))
+        return tuple(_rebuild(get_args(kind)[0], f"{name}.{view}", arrays) for view in views)
     if is_dataclass(kind) and callable(kind):
         parts = get_type_hints(kind).items()
         return kind(**{part: _rebuild(inner, f"{name}.{part}", arrays) for part, inner in parts})
@@ -89,8 +94,7 @@ def _rebuild(kind: Any, name: str, arrays: Any) -> Any:
 def _try_out(banding: Banding) -> None:
     """Arrays that do not fit together fail here, and not in the middle of a batch."""
     strips, sizes = np.ones((2, ROWS, LANES + 1), np.float32), np.zeros((2, 4))
-    seen = banding.patterns.describe_both_ways(strips), banding.finder.locate(strips)
     with np.errstate(all="ignore"):
         for scale in (None, banding.usual_sizes[CLASSES - 1]):
-            scores = banding.score_features(*seen, sizes, scale)
+            scores = banding.score(strips, sizes, scale)
             np.asarray_chkfinite(scores.log_probabilities + scores.unlikeness[:, None])

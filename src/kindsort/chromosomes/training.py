@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from kindsort.chromosomes import classifier
-from kindsort.chromosomes.bands import Patterns, learn_patterns
-from kindsort.chromosomes.centromere import CentromereFinder, learn_finder
+from kindsort.chromosomes.bands import VIEWS, Patterns, describe, learn_patterns
+from kindsort.chromosomes.centromere import learn_finder
 from kindsort.chromosomes.classes import GROUP_OF, GROUPS
-from kindsort.chromosomes.classifier import CLASSES, Banding
+from kindsort.chromosomes.classifier import (
+    CLASSES,
+    Banding,
+    Committee,
+    cell_measures,
+    inputs,
+    own_measures,
+    three_features,
+)
 from kindsort.chromosomes.denver import DENVER_SETTINGS, cell_scales
 from kindsort.chromosomes.distort import distort
 from kindsort.chromosomes.polarity import upside_down
@@ -18,9 +26,10 @@ from kindsort.learn import rbf_training
 from kindsort.learn.lvq_rules import fit_temperature
 from kindsort.learn.rbf_network import Network
 
-_SETTINGS = rbf_training.Settings(metric="discriminant")
+_SETTINGS = rbf_training.Settings(metric="discriminant", ridge=1e-3)
 _WANTED_CHROMOSOMES = 12_000  # fewer are made up with distorted copies
 _MOST_COPIES = 8
+_LEAST_ODDNESS_RANGE = 0.4
 
 
 @dataclass(frozen=True)
@@ -66,106 +75,85 @@ def train_banding(
     if base is None:
         flipped = upside_down(examples.strips, examples.classes, examples.descent)
     else:
-        flipped = _flipped_for(base, examples)
-    strips = np.where(flipped[:, None, None], examples.strips[:, ::-1], examples.strips)
-    examples = replace(examples, strips=strips)
-    patterns = base.patterns if base else learn_patterns(strips, rng)
-    finder = base.finder if base else learn_finder(strips, examples.classes, rng)
-    usual = base.usual_sizes if base else None
-    scales, usual = cell_scales(examples.sizes, examples.classes, examples.cells, usual)
-    lessons = _Lessons.of(examples, scales, patterns, finder, rng)
+        scores = base.score(examples.strips, examples.sizes)
+        flipped = scores.flipped[np.arange(len(examples)), examples.classes]
+    upright = np.where(flipped[:, None, None], examples.strips[:, ::-1], examples.strips)
+    finder = base.finder if base else learn_finder(upright, examples.classes, rng)
+    scales, usual_sizes = cell_scales(
+        examples.sizes, examples.classes, examples.cells, base.usual_sizes if base else None
+    )
 
-    def fit(rows: np.ndarray) -> Banding:
-        networks = lessons.teach(rows, base, rng)
-        return Banding(patterns, finder, *networks, usual, np.zeros((2, 2)))
+    copies = int(np.clip(_WANTED_CHROMOSOMES // len(examples), 1, _MOST_COPIES))
+    versions = [(upright, examples.sizes)]
+    versions += [distort(upright, examples.sizes, rng) for _ in range(copies)]
+    strips, sizes = map(np.concatenate, zip(*versions, strict=True))
+    scales, classes = np.tile(scales, (len(versions), 1)), np.tile(examples.classes, len(versions))
+    patterns = base.patterns if base else _learn_views(strips, rng)
+    features = describe(patterns, strips)
 
-    # Probabilities and distances are set on cases that a trial classifier has not seen.
+    three = three_features(sizes - scales, finder.locate(strips)).astype(np.float32)
+    groups, old = GROUP_OF[classes], base.denver if base else None
+    denver = _network(three, groups, len(GROUPS), DENVER_SETTINGS, old, rng)
+    denver = rbf_training.calibrate(denver, three[: len(examples)], groups[: len(examples)])
+
     apart = examples.cases if len(set(examples.cases)) > 1 else np.arange(len(examples))
-    held = folds(apart, 4, rng) == 0
-    return lessons.calibrate(fit(np.ones_like(held)), fit(~held), held)
+    teach = partial(_committee, features, classes, folds(apart, 4, rng) == 0, rng=rng)
+    within_cell = cell_measures(sizes, scales, denver.probabilities(three))
+    alone = teach(own_measures(sizes), base.alone if base else None, most_centres=12)
+    in_cell = teach(within_cell, base.in_cell if base else None, most_centres=28)
+    return Banding(patterns, finder, alone, denver, in_cell, usual_sizes)
 
 
-def _flipped_for(base: Banding, examples: Examples) -> np.ndarray:
-    features = base.patterns.describe_both_ways(examples.strips)
-    ways = classifier.either_way_up(base.alone, classifier.alone_inputs(features, examples.sizes))
-    return ways[np.arange(len(examples)), :, examples.classes].argmax(1) == 1
+def _learn_views(strips: np.ndarray, rng: np.random.Generator) -> tuple[Patterns, ...]:
+    sample = strips[rng.permutation(len(strips))[:1000]]
+    return tuple(learn_patterns(view(sample)[0], height, rng) for view, height in VIEWS)
 
 
-@dataclass(frozen=True)
-class _Lessons:
-    """The networks' inputs: first of the examples, then of each round of distorted copies."""
+def _committee(
+    features: list[np.ndarray],
+    classes: np.ndarray,
+    held: np.ndarray,
+    measures: np.ndarray,
+    base: Committee | None,
+    most_centres: int,
+    rng: np.random.Generator,
+) -> Committee:
+    """Train on all rows: the examples, then each round of their copies.
 
-    features: np.ndarray
-    three: np.ndarray
-    sizes: np.ndarray
-    scales: np.ndarray
-    classes: np.ndarray
+    Probabilities and oddness are scaled by a trial committee, on the examples `held` from it.
+    """
+    # With few examples and many copies, more centres would be one example each.
+    settings = replace(_SETTINGS, centres_per_class=min(most_centres, 1 + len(held) // 200))
+    olds = base.networks if base else [None] * len(features)
 
-    @classmethod
-    def of(
-        cls,
-        examples: Examples,
-        scales: np.ndarray,
-        patterns: Patterns,
-        finder: CentromereFinder,
-        rng: np.random.Generator,
-    ) -> Self:
-        copies = int(np.clip(_WANTED_CHROMOSOMES // len(examples), 1, _MOST_COPIES))
-        versions = [(examples.strips, examples.sizes)]
-        versions += [distort(examples.strips, examples.sizes, rng) for _ in range(copies)]
-        strips, sizes = map(np.concatenate, zip(*versions, strict=True))
-        scales = np.tile(scales, (len(versions), 1))
-        three = classifier.three_features(sizes - scales, finder.locate(strips))
-        classes = np.tile(examples.classes, len(versions))
-        features = patterns.describe_both_ways(strips)
-        return cls(features, three.astype(np.float32), sizes, scales, classes)
-
-    def teach(
-        self, rows: np.ndarray, base: Banding | None, rng: np.random.Generator
-    ) -> tuple[Network, Network, Network]:
-        """The three networks from the examples marked in `rows`, with their copies."""
-        rows = np.resize(rows, len(self.classes))
-
-        def network(name: str, table: np.ndarray, labels: np.ndarray) -> Network:
-            table = table.reshape(len(labels), -1)
-            settings, outputs = (
-                (DENVER_SETTINGS, len(GROUPS)) if name == "denver" else (_SETTINGS, 2 * CLASSES)
-            )
-            if base:
-                settings = replace(settings, centres_per_class=4)
-                return rbf_training.extend(getattr(base, name), table, labels, settings, rng)
-            # Few examples and many copies must not make centres that are one example each.
-            count = int(np.clip((rows.sum() / CLASSES) ** 0.5 / 1.5, 1, 24))
-            settings = replace(settings, centres_per_class=count)
-            return rbf_training.train(table, labels, outputs, settings, rng)[0]
-
-        groups = GROUP_OF[self.classes[rows]]
-        denver = network("denver", self.three[rows], groups)
-        denver = rbf_training.calibrate(denver, self.three[rows], groups)
-        both_ways = (self.classes[rows, None] + (0, CLASSES)).ravel()
-        alone = network("alone", self._inputs(rows, None), both_ways)
-        return alone, denver, network("in_cell", self._inputs(rows, denver), both_ways)
-
-    def calibrate(self, banding: Banding, trial: Banding, held: np.ndarray) -> Banding:
-        """`banding` with the temperatures and distances that `trial` shows on the held rows."""
-        rows = np.flatnonzero(held)
-        temperatures, distances = [], []
-        for network, denver in ((trial.alone, None), (trial.in_cell, trial.denver)):
-            table = self._inputs(rows, denver)
-            outputs = classifier.either_way_up(network, table).max(1)
-            temperatures.append(fit_temperature(-outputs.astype(float), self.classes[rows]))
-            median, rare = np.percentile(classifier.log_distance(network, table), (50, 99))
-            distances.append((median, max(rare, median + 0.3)))
-        return replace(
-            banding,
-            alone=replace(banding.alone, temperature=temperatures[0]),
-            in_cell=replace(banding.in_cell, temperature=temperatures[1]),
-            usual_distances=np.array(distances),
+    def fit(rows: np.ndarray | slice) -> Committee:
+        labels = (classes[rows, None] + (0, CLASSES)).ravel()
+        networks = (
+            _network(inputs(own[rows], measures[rows]), labels, 2 * CLASSES, settings, old, rng)
+            for own, old in zip(features, olds, strict=True)
         )
+        return Committee(tuple(networks))
 
-    def _inputs(self, rows: np.ndarray, denver: Network | None) -> np.ndarray:
-        features, sizes = self.features[rows], self.sizes[rows]
-        if denver is None:
-            return classifier.alone_inputs(features, sizes)
-        groups = denver.probabilities(self.three[rows])
-        return classifier.in_cell_inputs(features, sizes, self.scales[rows], groups)
+    judges = np.flatnonzero(held)
+    trial = fit(~np.resize(held, len(classes)))
+    ways, oddness = trial.consult([own[judges] for own in features], measures[judges])
+    temperature = fit_temperature(-ways.max(1).astype(float), classes[judges])
+    usual, rare = np.percentile(oddness, (50, 99))
+    rare = max(rare, usual + _LEAST_ODDNESS_RANGE)
+    if base:  # a few easy examples must not make the whole model bolder
+        temperature = max(temperature, base.temperature)
+    return Committee(fit(slice(None)).networks, temperature, usual, rare)
+
+
+def _network(
+    table: np.ndarray,
+    labels: np.ndarray,
+    outputs: int,
+    settings: rbf_training.Settings,
+    old: Network | None,
+    rng: np.random.Generator,
+) -> Network:
+    if old is None:
+        return rbf_training.train(table, labels, outputs, settings, rng)[0]
+    count = min(4, settings.centres_per_class or 4)
+    return rbf_training.extend(old, table, labels, replace(settings, centres_per_class=count), rng)

@@ -1,0 +1,195 @@
+"""Gaussian mixtures of points that are each known only through their own least-squares fit.
+
+This is extreme deconvolution (Bovy, Hogg and Roweis, Ann. Appl. Stat. 5 (2011) 1657) written for
+normal equations, which stay valid where a point has no information along some axis. Arrays have
+the n points last, so that every operation on small matrices is one long vector operation.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+
+def solve_each(matrices: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Solve (q, q, n) systems for (q, r, n) right sides; also give the (n,) log-determinants.
+
+    There is no pivoting: the matrices must have positive leading minors.
+    """
+    q = len(matrices)
+    work = np.concatenate([matrices, sides], axis=1)
+    for k in range(q):
+        work[k, k + 1 :] /= work[k, k]
+        for row in range(q):
+            if row != k:
+                work[row, k + 1 :] -= work[row, k] * work[k, k + 1 :]
+    return work[:, q:], np.log(work[range(q), range(q)]).sum(0)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Point i's log-likelihood of lying at z: score_i . z - z . precision_i z / 2 + constant."""
+
+    precision: np.ndarray
+    """(q, q, n)."""
+    score: np.ndarray
+    """(q, n)."""
+
+    def __len__(self) -> int:
+        return self.score.shape[1]
+
+    def __getitem__(self, points: slice | np.ndarray) -> Self:
+        return type(self)(self.precision[..., points].copy(), self.score[:, points].copy())
+
+    @cached_property
+    def terms(self) -> np.ndarray:
+        """(q + q * q, n) float32: the log-likelihood is linear in these."""
+        return np.vstack([self.score, self.precision.reshape(-1, len(self))], dtype=np.float32)
+
+    def widened(self, spread: np.ndarray) -> tuple[Self, float]:
+        """The evidence on the centre of a (q, q) Gaussian that each point was drawn from, and the
+        log-likelihood that this adds."""
+        if not spread.any():
+            return self, 0.0
+        matrices = np.eye(len(spread))[..., None] + spread @ self.precision
+        sides = np.concatenate([self.precision, self.score[:, None]], axis=1)
+        solved, log_determinants = solve_each(matrices, sides)
+        gain = np.vdot(spread @ self.score, solved[:, -1]) - log_determinants.sum()
+        return type(self)(solved[:, :-1], solved[:, -1]), gain / 2
+
+    def least_squares(self, ridge: float = 1e-6) -> np.ndarray:
+        """(q, n) each point's own estimate."""
+        matrices = self.precision + ridge * np.eye(len(self.score))[..., None]
+        return solve_each(matrices, self.score[:, None])[0][:, 0]
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What a mixture and the evidence together say of each point."""
+
+    probabilities: np.ndarray
+    """(k, n) of each class."""
+    positions: np.ndarray
+    """(q, n) expected."""
+    uncertainty: np.ndarray
+    """(q, q) covariance about the positions, summed over the points."""
+    class_uncertainty: np.ndarray
+    """(q, k) covariance of position with class membership, summed likewise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """k Gaussians with one covariance, which may be zero."""
+
+    knots: np.ndarray
+    """(j, q) the classes' centres, or the corners of the path that they lie on."""
+    shares: np.ndarray
+    """(k,)."""
+    spread: np.ndarray
+    """(q, q)."""
+    path: np.ndarray | None = None
+    """(k, j) weights that put the centres, with fixed shares, between the knots."""
+    log_likelihood: float = -np.inf
+    """Above that of all points lying at zero."""
+
+    @classmethod
+    def of_classes(cls, evidence: Evidence, probabilities: np.ndarray) -> Self:
+        """The mixture without spread that best fits (k, n) class memberships."""
+        k, q = len(probabilities), len(evidence.score)
+        blank = cls(np.zeros((k, q)), np.full(k, 1 / k), np.zeros((q, q)))
+        return blank._recentred(evidence, probabilities)
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self.knots if self.path is None else self.path @ self.knots
+
+    def fit(self, evidence: Evidence, steps: int, *, spread_steps: int = 0) -> Self:
+        """Improve the centres by up to `steps` of EM, and again after each step of the spread."""
+        mixture, reached = self, -np.inf
+        for left in range(spread_steps, -1, -1):
+            wide, gain = evidence.widened(mixture.spread)
+            probabilities, likelihood = mixture._classify(wide)
+            for _ in range(steps):
+                mixture, before = mixture._recentred(wide, probabilities), likelihood
+                probabilities, likelihood = mixture._classify(wide)
+                if likelihood - before < _CONVERGED * len(evidence):
+                    break
+            mixture = replace(mixture, log_likelihood=likelihood + gain)
+            if not left or abs(mixture.log_likelihood - reached) < _CONVERGED * len(evidence):
+                break
+            reached = mixture.log_likelihood
+            mixture = mixture._respread(wide, probabilities)
+        return mixture
+
+    def posterior(self, evidence: Evidence) -> Posterior:
+        wide, _ = evidence.widened(self.spread)
+        probabilities = self._classify(wide)[0].astype(float)
+        centre, scatter = self._centre_moments(probabilities)
+        # Within a class the position is kept @ centre + spread @ score.
+        kept = np.eye(len(centre))[..., None] - np.tensordot(self.spread, wide.precision, 1)
+        offsets = (self.centres[..., None] - centre) * probabilities[:, None]
+        return Posterior(
+            probabilities,
+            np.einsum("abn,bn->an", kept, centre) + self.spread @ wide.score,
+            kept.sum(2) @ self.spread + _sandwich(kept, scatter),
+            np.tensordot(kept, offsets, ((1, 2), (1, 2))),
+        )
+
+    def _classify(self, wide: Evidence) -> tuple[np.ndarray, float]:
+        centres = self.centres
+        factors = np.hstack([centres, _outer_products(centres) / -2]).astype(np.float32)
+        logs = factors @ wide.terms
+        logs += np.log(self.shares).astype(np.float32)[:, None]
+        highest = logs.max(0)
+        logs -= highest
+        probabilities = np.exp(np.maximum(logs, -40, out=logs), out=logs)  # denormals are slow
+        totals = probabilities.sum(0)
+        probabilities /= totals
+        return probabilities, float((highest + np.log(totals)).sum(dtype=float))
+
+    def _recentred(self, wide: Evidence, probabilities: np.ndarray) -> Self:
+        k, q = len(probabilities), len(self.spread)
+        sums = (probabilities @ wide.terms.T).astype(float)
+        scores, precisions = sums[:, :q], sums[:, q:].reshape(k, q, q) + 1e-6 * np.eye(q)
+        if self.path is None:
+            counts = probabilities.sum(1, dtype=float) + 1e-3
+            knots = np.linalg.solve(precisions, scores[..., None])[..., 0]
+            return replace(self, knots=knots, shares=counts / counts.sum())
+        system = np.einsum("ki,kj,kab->iajb", self.path, self.path, precisions)
+        knots = np.linalg.solve(system.reshape(self.knots.size, -1), (self.path.T @ scores).ravel())
+        return replace(self, knots=knots.reshape(-1, q))
+
+    def _respread(self, wide: Evidence, probabilities: np.ndarray) -> Self:
+        """One step of Fisher scoring; EM would crawl where the spread tends to zero."""
+        centre, scatter = self._centre_moments(probabilities)
+        misfit = wide.score - np.einsum("abn,bn->an", wide.precision, centre)
+        excess = misfit @ misfit.T + _sandwich(wide.precision, scatter) - wide.precision.sum(2)
+        flat = wide.precision.reshape(-1, len(wide))
+        q = len(self.spread)
+        information = (flat @ flat.T).reshape(q, q, q, q).transpose(0, 2, 1, 3).reshape(q * q, -1)
+        step = np.linalg.lstsq(information, excess.ravel(), rcond=1e-10)[0].reshape(q, q)
+        # Negative variance is cut off in units of the noise, where all directions count alike.
+        root = np.linalg.cholesky(wide.precision.mean(2) + 1e-9 * np.eye(q))
+        variances, axes = np.linalg.eigh(root.T @ (self.spread + step) @ root)
+        axes = np.linalg.solve(root.T, axes)
+        return replace(self, spread=axes * np.maximum(variances, 0) @ axes.T)
+
+    def _centre_moments(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (q, n) mean and (q, q, n) covariance of the centre that each point belongs to."""
+        mean = self.centres.T @ probabilities
+        squares = _outer_products(self.centres).T @ probabilities
+        return mean, squares.reshape(len(mean), len(mean), -1) - mean * mean[:, None]
+
+
+_CONVERGED = 1e-5  # log-likelihood per point
+
+
+def _outer_products(rows: np.ndarray) -> np.ndarray:
+    return (rows[:, None] * rows[..., None]).reshape(len(rows), -1)
+
+
+def _sandwich(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """The sum over n of outer @ inner @ outer.T, both (q, q, n)."""
+    q = len(outer)
+    return np.einsum("abn,bcn->acn", outer, inner).reshape(q, -1) @ outer.reshape(q, -1).T

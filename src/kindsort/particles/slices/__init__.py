@@ -1,0 +1,1 @@
+"""Central slices: projection and back-projection in Fourier space."""

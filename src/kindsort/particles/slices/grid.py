@@ -1,0 +1,136 @@
+"""The padded grid on which volumes meet the images' central slices."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+from scipy import fft
+
+from kindsort.particles.fourier import resampling_matrix
+
+_AXES = (-3, -2, -1)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`size`^3 voxels over `padding` times the width of a box of `box` pixels.
+
+    Volumes on it are (..., size, size, size) with their centre at index 0, and spectra are their
+    real transforms, whose central slices are the images' transforms as `Disc` scales them.
+    """
+
+    box: int
+    size: int
+    padding: float
+
+    @classmethod
+    def for_band(cls, box: int, radius: float, padding: float) -> Self:
+        """The smallest fast grid that holds this many Fourier pixels of the box."""
+        return cls(box, 2 * fft.next_fast_len(int(np.ceil(radius * padding)) + 1), padding)
+
+    @property
+    def spectrum_shape(self) -> tuple[int, int, int]:
+        return self.size, self.size, self.size // 2 + 1
+
+    @property
+    def voxel_pixels(self) -> float:
+        """A voxel's edge in the images' pixels."""
+        return self.box * self.padding / self.size
+
+    @cache  # noqa: B019 (a run has a handful of grids)
+    def frequencies(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """kx, ky and kz in Fourier pixels of the box, to broadcast over a spectrum."""
+        k = (fft.fftfreq(self.size) * self.size / self.padding).astype(np.float32)
+        return np.abs(k[: self.size // 2 + 1]), k[:, None], k[:, None, None]
+
+    @cache  # noqa: B019
+    def frequency(self) -> np.ndarray:
+        """Each spectrum voxel's distance from the origin, in Fourier pixels of the box."""
+        return np.sqrt(sum(k**2 for k in self.frequencies()))
+
+    @cache  # noqa: B019
+    def shell(self) -> np.ndarray:
+        return np.rint(self.frequency()).astype(np.intp)
+
+    def positions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """x, y and z in box widths, to broadcast over a volume."""
+        x = (fft.fftfreq(self.size) * self.padding).astype(np.float32)
+        return x, x[:, None], x[:, None, None]
+
+    @cache  # noqa: B019
+    def distance(self) -> np.ndarray:
+        """Each voxel's distance from the centre, in box widths."""
+        return np.sqrt(sum(x**2 for x in self.positions()))
+
+    @cache  # noqa: B019
+    def fading(self) -> np.ndarray:
+        """What trilinear interpolation in Fourier space multiplies a volume by."""
+        x, y, z = (np.sinc(x / self.padding) ** 2 for x in self.positions())
+        return x * y * z
+
+    def forward(self, volumes: np.ndarray) -> np.ndarray:
+        return fft.rfftn(volumes, axes=_AXES)
+
+    def inverse(self, spectra: np.ndarray) -> np.ndarray:
+        return fft.irfftn(spectra, (self.size,) * 3, axes=_AXES)
+
+    def shell_sums(self, values: np.ndarray) -> np.ndarray:
+        """A real spectrum's sum in each shell."""
+        return np.bincount(self.shell().ravel(), values.ravel())
+
+    def mean_over_frequencies(self, values: np.ndarray) -> float:
+        """The mean of a real spectrum and its Friedel mate."""
+        return float(2 * values.sum() - values[..., 0].sum() - values[..., -1].sum()) / self.size**3
+
+    def blurred(self, volume: np.ndarray, sigma_widths: float) -> np.ndarray:
+        """A volume under a Gaussian whose deviation is given in box widths."""
+        x = self.positions()[0]
+        steps = np.abs(np.arange(self.size)[:, None] - np.arange(self.size))
+        kernel = np.exp(-np.minimum(0.5 * (x / np.float32(sigma_widths)) ** 2, 30))
+        return _along_each_axis((kernel / kernel.sum())[steps], volume)
+
+    def resampled(self, volume: np.ndarray, grid: "Grid") -> np.ndarray:
+        """A volume of this grid on another."""
+        return self._interpolated(volume, grid) * (self._density / grid._density)
+
+    def resampled_mask(self, mask: np.ndarray, grid: "Grid") -> np.ndarray:
+        """A mask of this grid on another."""
+        return _as_mask(self._interpolated(mask, grid))
+
+    def to_map(self, volume: np.ndarray, box: int | None = None) -> np.ndarray:
+        """A volume as a centred map of the box's width, on the images' pixels or `box` of its own.
+
+        Summing a map on the images' pixels along a view gives the image.
+        """
+        box = box or self.box
+        matrix = resampling_matrix(self.size, self.voxel_pixels, box, self.box / box)
+        return _along_each_axis(fft.ifftshift(matrix, 1), volume * self._density)
+
+    def from_map(self, centred: np.ndarray) -> np.ndarray:
+        """The inverse of `to_map`, within this grid's band."""
+        box = len(centred)
+        matrix = resampling_matrix(box, self.box / box, self.size, self.voxel_pixels)
+        return _along_each_axis(fft.ifftshift(matrix, 0), centred) / self._density
+
+    def mask_from_map(self, centred: np.ndarray) -> np.ndarray:
+        return _as_mask(self.from_map(centred) * self._density)
+
+    def _interpolated(self, volume: np.ndarray, grid: "Grid") -> np.ndarray:
+        matrix = resampling_matrix(self.size, self.voxel_pixels, grid.size, grid.voxel_pixels)
+        return _along_each_axis(fft.ifftshift(matrix), volume)
+
+    @property
+    def _density(self) -> float:
+        return self.box / self.voxel_pixels**3
+
+
+def _as_mask(values: np.ndarray) -> np.ndarray:
+    """Without the ripples of band-limited interpolation."""
+    return np.where(values > 0.03 * values.max(), np.minimum(values, 1), 0)
+
+
+def _along_each_axis(matrix: np.ndarray, volume: np.ndarray) -> np.ndarray:
+    for _ in range(3):  # each product also brings the next axis to the end
+        volume = np.tensordot(matrix, volume, (1, 2))
+    return volume

@@ -1,0 +1,1 @@
+"""The structural states of particles with known poses."""

@@ -1,0 +1,140 @@
+"""Particles prepared once, and brought into register for each pass."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from kindsort.engine import Engine
+from kindsort.particles.fourier import half_disc
+from kindsort.particles.geometry import rotation_matrices, turned
+from kindsort.particles.particle_set import ParticleSet, row_ranges
+from kindsort.particles.slices import kernels
+from kindsort.particles.slices.slices import Slices
+
+SHIFT, CONTRAST, TURN, BACKGROUND = slice(0, 2), 2, slice(3, 6), slice(6, None)
+"""Rows of the particles' `nuisances`: errors of the given shifts in radians per Fourier pixel,
+contrast less one, errors of the given angles as a rotation vector in radians, and the amounts of
+any components outside the mask."""
+
+_PIXELS_AT_ONCE = 2**19
+
+T = TypeVar("T")
+
+
+class Chunk(NamedTuple):
+    """Centred transforms of n particles within the working band."""
+
+    values: np.ndarray
+    """(n, m) complex64."""
+    ctf: np.ndarray
+    """(n, m) float32."""
+    rotations: np.ndarray
+    """(n, 3, 3)."""
+
+
+@dataclass(frozen=True)
+class Band:
+    """The samples that a pass looks at, and their weights."""
+
+    box: int
+    radius: int
+    """In Fourier pixels."""
+    weights: np.ndarray
+    """For each shell. Whitening gives the real and imaginary parts of the noise unit variance."""
+
+    @classmethod
+    def flat(cls, box: int, radius: int) -> Self:
+        """Equal weights, but none for the images' mean level, which normalisation has changed."""
+        return cls(box, radius, np.minimum(np.arange(radius + 1.0), 1))
+
+    def slices(self, chunk: Chunk, nuisances: np.ndarray, stride: int = 1) -> Slices:
+        """A weighted copy of a chunk, with corrected poses and its contrast in the CTF."""
+        disc, n = half_disc(self.box, self.radius), len(chunk.values)
+        samples = np.arange(0, len(disc), stride, dtype=np.uint32)
+        kx, ky = disc.kx[samples], disc.ky[samples]
+        values, ctf = np.empty((n, len(kx)), np.complex64), np.empty((n, len(kx)), np.float32)
+        kernels.align(
+            chunk.values,
+            chunk.ctf,
+            samples,
+            self.weights[disc.shell[samples]].astype(np.float32),
+            kx,
+            ky,
+            (-nuisances[SHIFT].T).astype(np.float32, order="C"),
+            (1 + nuisances[CONTRAST]).astype(np.float32),
+            values,
+            ctf,
+        )
+        return Slices(values, ctf, turned(chunk.rotations, nuisances[TURN].T), kx, ky)
+
+
+@dataclass(frozen=True)
+class Held:
+    """All the chunks, wherever the engine keeps them.
+
+    Its methods run a pass on each chunk and that chunk's columns of any (..., n) arrays.
+    """
+
+    engine: Engine
+    chunks: Sequence
+    rows: list[slice]
+
+    def __len__(self) -> int:
+        return sum(rows.stop - rows.start for rows in self.rows)
+
+    def some(self, count: int) -> Self:
+        """Evenly spaced chunks with about this many particles."""
+        step = max(len(self) // count, 1)
+        return type(self)(self.engine, self.chunks[::step], self.rows[::step])
+
+    def map(self, function: Callable[..., T], *arrays: np.ndarray, **shared: Any) -> list[T]:
+        return self.engine.map(function, self.chunks, *map(self._cut, arrays), **shared)
+
+    def sum(self, function: Callable[..., T], *arrays: np.ndarray, **shared: Any) -> T:
+        return self.engine.sum(function, self.chunks, *map(self._cut, arrays), **shared)
+
+    def join(self, function: Callable[..., Any], *arrays: np.ndarray, **shared: Any) -> np.ndarray:
+        """The chunks' (..., n) results as one array."""
+        return np.concatenate(self.map(function, *arrays, **shared), axis=-1)
+
+    def derive(self, function: Callable[..., Any], *arrays: np.ndarray, **shared: Any) -> Self:
+        """New chunks made from these."""
+        chunks = self.engine.hold(function, self.chunks, *map(self._cut, arrays), **shared)
+        return type(self)(self.engine, chunks, self.rows)
+
+    def _cut(self, array: np.ndarray) -> list[np.ndarray]:
+        return [array[..., rows] for rows in self.rows]
+
+
+def chunk_size(count: int) -> int:
+    """Large enough to outweigh the volume that each chunk returns, whatever the thread count."""
+    return int(np.clip(-(-count // 8), 250, 5000))
+
+
+def prepared(engine: Engine, particles: ParticleSet, radius: int) -> Held:
+    """The particles' transforms out to a radius in Fourier pixels."""
+    rows = row_ranges(len(particles), chunk_size(len(particles)))
+    return Held(engine, engine.hold(_prepare, [particles[r] for r in rows], radius=radius), rows)
+
+
+def batches(particles: ParticleSet) -> list[slice]:
+    """Runs of particles small enough to stay in cache while they are read and transformed."""
+    return row_ranges(len(particles), _PIXELS_AT_ONCE // particles.box**2)
+
+
+def _prepare(particles: ParticleSet, *, radius: int) -> Chunk:
+    """Read, transform and crop, and scale each image to the same noise level."""
+    assert particles.angles_degrees is not None
+    disc = half_disc(particles.box, radius)
+    values = np.empty((len(particles), len(disc)), np.complex64)
+    ctf = np.empty(values.shape, np.float32)
+    for rows in batches(particles):
+        part, ctf[rows] = particles[rows].spectra(disc)
+        outer = part[:, len(disc) // 4 :].view(np.float32)
+        level = np.sqrt(np.einsum("nm,nm->n", outer, outer) / outer.shape[1])
+        blank = level <= 1e-6 * np.abs(part[:, 0])
+        values[rows] = part * (1 / np.where(blank, np.inf, level))[:, None]
+        ctf[rows][blank] = 0
+    return Chunk(values, ctf, rotation_matrices(particles.angles_degrees))

@@ -1,0 +1,175 @@
+"""The default method: find components in the bootstrap's limit, refine them, and fit a mixture."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kindsort.learn.mixture import Evidence, Mixture, Posterior
+from kindsort.learn.mixture_search import best_mixture, one_gaussian
+from kindsort.particles.states.chunks import CONTRAST, TURN, Held
+from kindsort.particles.states.model import MOST_COMPONENTS, Model
+from kindsort.particles.states.outline import Outline
+from kindsort.particles.states.search import Search
+from kindsort.particles.states.sorting import Sorting, judge
+
+# Bands, in waves across the particle.
+_SEARCH_WAVES, _WORKING_WAVES = 10, 16
+_MOST_SEARCHES, _MOST_POLISHES = 4, 5
+# A component that explains less, in units of one particle's noise, tells no particles apart.
+_LEAST_STRENGTH = 0.03
+_SETTLED = 0.003  # fall in the expected error
+_WIDEN_ABOVE = 0.08  # share of the components' signal in the outer fifth of the band
+_SMALLEST_CLASS = 10
+
+
+def sort_particles(
+    data: Held,
+    outline: Outline,
+    *,
+    radius: int,
+    whole_band: bool,
+    classes: int | None,
+    mask: np.ndarray | None,
+    seed: int,
+) -> Sorting:
+    """Sort particles that were prepared out to `radius` Fourier pixels.
+
+    Less of the band is used while that loses nothing, unless `whole_band`. `mask` is a centred map.
+    """
+    stage = data.engine.stage
+    with stage("Fitting the mean map and pose errors", 4):
+        working = radius if whole_band else min(round(_WORKING_WAVES / outline.diameter), radius)
+        model = Model(data, outline.grid.box, working, outline.diameter)
+        model.support = outline.support(model.grid)
+    with stage("Finding how the particles vary", 45 if mask is None else 90):
+        search, evidence, real = _find_components(model, outline.envelope(model.grid), seed)
+        if mask is not None:
+            _move_freely(model, evidence)
+            model.focus(model.grid.mask_from_map(mask))
+            search, evidence, real = _find_components(model, model.support, seed)
+        if real and working < radius and _outer_share(model) > _WIDEN_ABOVE:
+            _move_freely(model, evidence)
+            model.widen(radius)
+            evidence = model.round()
+    with stage("Sorting", 4):
+        judgement = judge(evidence, real)
+        classes = classes or judgement.classes
+        # Spread within classes would swallow a continuum that is to be cut into stretches.
+        discrete = judgement.kind == "discrete"
+        if discrete and classes == judgement.classes:
+            mixture = max(judgement.candidates, key=lambda option: option.merit).mixture
+        else:
+            mixture = best_mixture(evidence, classes, spread=discrete and classes > 1)
+        posterior = mixture.posterior(evidence)
+        if discrete and 1 < classes <= judgement.classes + 1:
+            evidence, posterior = _polish(model, evidence, posterior)
+    eigenvolumes, coordinates = _principal_axes(model, evidence)
+    probabilities = _without_empty_classes(posterior.probabilities, coordinates)
+    nuisances = model.nuisances
+    angle_error = float(np.degrees(np.sqrt(nuisances.variances[TURN].sum())))
+    return Sorting(
+        judgement=judgement,
+        labels=probabilities.argmax(0),
+        probabilities=probabilities,
+        coordinates=coordinates,
+        grid=model.grid,
+        eigenvolumes=eigenvolumes,
+        variance=(eigenvolumes**2).sum(0),
+        real_components=real and max(int((_strengths(evidence) > _LEAST_STRENGTH).sum()), 1),
+        eigenvalues=np.array(search.eigenvalues),
+        noise_eigenvalues=search.noise,
+        radius=model.band.radius,
+        contrasts=1 + nuisances.values[CONTRAST],
+        angle_error_degrees=None if nuisances.refined else angle_error,
+    )
+
+
+def _find_components(model: Model, mask: np.ndarray, seed: int) -> tuple[Search, Evidence, int]:
+    """Search and refine in turn, since strong components hide weak ones.
+
+    Also gives the number that stand above the noise. The best guess is kept even if none does.
+    """
+    coarse = min(round(_SEARCH_WAVES / model.diameter), model.band.radius)
+    for radius in sorted({coarse, model.band.radius}):
+        search = Search(model, mask, radius, seed)
+        guesses, count = search.next()
+        if count:
+            break
+    for left in range(_MOST_SEARCHES - 1, -1, -1):
+        model.add(guesses[: max(count, 1)])
+        _move_freely(model, model.round())
+        room = MOST_COMPONENTS - len(model.positions)
+        if not (count and room and left):
+            break
+        guesses, count = search.next()
+        if not (count := min(count, room)):
+            break
+    evidence = model.round()
+    real = min(int((_strengths(evidence) > _LEAST_STRENGTH).sum()), search.counted)
+    return search, evidence, real
+
+
+def _strengths(evidence: Evidence) -> np.ndarray:
+    """The variance that each direction of the components explains, in units of the noise."""
+    return np.linalg.eigvalsh(evidence.precision.mean(2))
+
+
+def _gaussian(evidence: Evidence) -> Mixture:
+    fitted = one_gaussian(evidence)
+    return replace(fitted, spread=fitted.spread + 1e-3 * np.eye(len(fitted.spread)))
+
+
+def _move_freely(model: Model, evidence: Evidence) -> None:
+    """Move on with no thought of classes, so that none is built into the evidence for them."""
+    model.move(evidence, _gaussian(evidence).posterior(evidence), least_variance=1e-3)
+
+
+def _polish(model: Model, evidence: Evidence, posterior: Posterior) -> tuple[Evidence, Posterior]:
+    """Refit the volumes to the classes, which place the particles better than they do alone."""
+    for _ in range(_MOST_POLISHES):
+        before = posterior.probabilities
+        model.move(evidence, posterior, least_variance=0.02)
+        evidence = model.round()
+        mixture = Mixture.of_classes(evidence, before).fit(evidence, 4, spread_steps=5)
+        posterior = mixture.posterior(evidence)
+        if posterior.probabilities.max(0).mean() - before.max(0).mean() < _SETTLED:
+            break
+    return evidence, posterior
+
+
+def _outer_share(model: Model) -> float:
+    grid, radius = model.grid, model.band.radius
+    power = grid.shell_sums((np.abs(grid.forward(model.components)) ** 2).sum(0))[1 : radius + 1]
+    signal = power * model.band.weights[1:] ** 2 / np.arange(1, radius + 1)  # as a slice sees it
+    return float(signal[round(0.8 * radius) :].sum() / signal.sum())
+
+
+def _principal_axes(model: Model, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """Orthogonal eigenvolumes, and the particles' expected coordinates along them."""
+    gaussian = _gaussian(evidence)
+    root = np.linalg.cholesky(gaussian.spread)
+    flat = model.components.reshape(len(root), -1)
+    axes = np.linalg.eigh(root.T @ (flat @ flat.T) @ root)[1][:, ::-1]
+    centred = gaussian.posterior(evidence).positions - gaussian.knots.T
+    coordinates = np.linalg.solve(root @ axes, centred)
+    # An eigenvector's sign is free; fix it, so that another seed does not flip it.
+    volumes = np.tensordot((root @ axes).T.astype(np.float32), model.components, 1)
+    signs = np.where((volumes * np.abs(volumes)).sum((1, 2, 3)) < 0, -1, 1).astype(np.float32)
+    return volumes * signs[:, None, None, None], coordinates * signs[:, None]
+
+
+def _without_empty_classes(probabilities: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    """More classes than states leave some empty; each then shares the largest, cut in two."""
+    probabilities = probabilities.copy()
+    for _ in probabilities:
+        labels = probabilities.argmax(0)
+        sizes = np.bincount(labels, minlength=len(probabilities))
+        empty, largest = sizes.argmin(), sizes.argmax()
+        if sizes[empty] >= _SMALLEST_CLASS:
+            break
+        members = coordinates[:, labels == largest]
+        axis = members.var(1).argmax()
+        share = np.where(coordinates[axis] > np.median(members[axis]), 0.51, 0.49)
+        pooled = probabilities[empty] + probabilities[largest]
+        probabilities[empty], probabilities[largest] = pooled * share, pooled * (1 - share)
+    return probabilities

@@ -29,6 +29,10 @@ class ParticleSet:
     ctf: Ctf | None
     table: Star | None
     """The input's rows with the text of every value, to write results beside."""
+    image_ids: np.ndarray
+    """(n,) from 0, in order of first use; equal for the copies that symmetry expansion makes."""
+    halves: np.ndarray
+    """(n,) 0 or 1, the independent half sets; equal for copies of one image."""
 
     def __len__(self) -> int:
         return self.images.shape[0]
@@ -42,6 +46,8 @@ class ParticleSet:
             origins_pixels=self.origins_pixels[rows],
             ctf=None if self.ctf is None else self.ctf[rows],
             table=None,
+            image_ids=self.image_ids[rows],
+            halves=self.halves[rows],
         )
 
     @property

@@ -37,6 +37,7 @@ def particles_of(
         origins = np.stack([values.get(label) / common for label in ORIGINS], 1)
     else:
         origins = np.stack([values.get(f"rlnOrigin{axis}", 0) * zoom for axis in "XY"], 1)
+    image_ids = _by_first_use(stack << 32 | index) if images is None else np.arange(values.count)
     posed = all(map(values.has, ANGLES))
     return ParticleSet(
         source=star.source,
@@ -51,7 +52,21 @@ def particles_of(
         origins_pixels=origins,
         ctf=_ctf(values) if values.has("rlnDefocusU") else None,
         table=star,
+        image_ids=image_ids,
+        halves=_halves(values.get("rlnRandomSubset", 0) - 1, image_ids),
     )
+
+
+def _by_first_use(keys: np.ndarray) -> np.ndarray:
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[inverse]
+
+
+def _halves(given: np.ndarray, image_ids: np.ndarray) -> np.ndarray:
+    of_image = np.empty(image_ids.max() + 1)
+    of_image[image_ids] = given
+    usable = np.array_equal(np.unique(given), (0, 1)) and (of_image[image_ids] == given).all()
+    return (given if usable else image_ids % 2).astype(np.int8)
 
 
 class _Values:

@@ -1,0 +1,60 @@
+"""kindsort classify2d"""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kindsort.cli.common import Diameter, Output, Overwrite, PixelSize, Seed, Threads, progress_bars
+from kindsort.errors import InputError
+
+
+def classify2d(
+    particles: Annotated[Path, Argument(help="A STAR file or a stack of picked particles.")],
+    output: Output,
+    classes: Annotated[
+        int | None, Option(help="Number of classes.", show_default="from the particle count")
+    ] = None,
+    map_shape: Annotated[
+        str | None, Option("--map", metavar="5x5", help="Rows and columns, instead of --classes.")
+    ] = None,
+    align: Annotated[
+        str,
+        Option(metavar="full|none", help="Search angles and shifts, or apply the input's own."),
+    ] = "full",
+    method: Annotated[
+        str, Option(metavar="default|kohonen", help="kohonen is the map as published in 1994.")
+    ] = "default",
+    pixel_size: PixelSize = None,
+    diameter: Diameter = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Align picked particles and sort them into a map of 2D class averages."""
+    from kindsort.jobs.classify2d import classify2d
+    from kindsort.report.classify2d import findings, verdict
+
+    with progress_bars() as progress:
+        views = classify2d(
+            particles,
+            output,
+            classes=classes,
+            map_shape=None if map_shape is None else _rows_and_columns(map_shape),
+            align=align,
+            method=method,
+            pixel_size=pixel_size,
+            diameter=diameter,
+            seed=seed,
+            threads=threads,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(findings(views), verdict(views), f"Report: {output / 'report.html'}", sep="\n")
+
+
+def _rows_and_columns(text: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"\s*(\d{1,9})\s*[xX]\s*(\d{1,9})\s*", text)):
+        raise InputError("--map", f"{text!r} is not a shape", "Give rows x columns, as in 5x5")
+    return int(sides[1]), int(sides[2])

@@ -1,0 +1,99 @@
+"""kindsort train-lvq and kindsort apply-lvq"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kindsort.cli.common import Diameter, Output, Overwrite, PixelSize, Seed, Threads, progress_bars
+
+Particles = Annotated[Path, Argument(help="A STAR file or a stack of particles.")]
+
+
+def train_lvq(
+    particles: Particles,
+    output: Output,
+    labels: Annotated[
+        Path | None, Option(help="CSV with image and label columns.", show_default="use --column")
+    ] = None,
+    column: Annotated[str, Option(help="The STAR column with the labels.")] = "rlnClassNumber",
+    rule: Annotated[
+        str, Option(metavar="margin|lvq1", help="lvq1 is the rule as published in 1994.")
+    ] = "margin",
+    prototypes: Annotated[
+        int | None, Option(help="Prototypes for each label.", show_default="from the data")
+    ] = None,
+    train_per_label: Annotated[
+        int | None,
+        Option(help="Train on this many of each label; test on the rest.", show_default="all"),
+    ] = None,
+    align: Annotated[
+        str,
+        Option(
+            metavar="auto|full|none", help="Search angles and shifts, or apply the input's own."
+        ),
+    ] = "auto",
+    pixel_size: PixelSize = None,
+    diameter: Diameter = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Learn to label particles from labelled ones, and report the accuracy on held-out ones."""
+    from rich.console import Console
+    from rich.table import Table
+
+    from kindsort.jobs.lvq import train_lvq
+    from kindsort.report.lvq import verdict
+
+    with progress_bars() as progress:
+        result = train_lvq(
+            particles,
+            output,
+            labels=labels,
+            column=column,
+            rule=rule,
+            prototypes=prototypes,
+            train_per_label=train_per_label,
+            align=align,
+            pixel_size=pixel_size,
+            diameter=diameter,
+            seed=seed,
+            threads=threads,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    names = result.model.labels
+    if len(names) <= 10:  # a wider matrix reads better in the report
+        table = Table("given \\ predicted", *names, box=None)
+        for name, row in zip(names, result.confusion, strict=True):
+            table.add_row(name, *map(str, row))
+        Console(markup=False, emoji=False, highlight=False).print(table)
+    print(verdict(result.confusion), f"Model: {output / 'model.npz'}", sep="\n")
+    print(f"Report: {output / 'report.html'}")
+
+
+def apply_lvq(
+    particles: Particles,
+    output: Output,
+    model: Annotated[Path, Option(help="The model.npz from train-lvq, or its folder.")],
+    pixel_size: PixelSize = None,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Label new particles with a model from train-lvq."""
+    from kindsort.jobs.lvq import apply_lvq
+
+    with progress_bars() as progress:
+        result = apply_lvq(
+            particles,
+            model,
+            output,
+            pixel_size=pixel_size,
+            threads=threads,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    for name, count in zip(result.names, result.counts, strict=True):
+        print(f"{name}: {count}")
+    print(f"Report: {output / 'report.html'}")

@@ -1,0 +1,192 @@
+"""Picked particles in; a map of class averages and each particle's class and pose out."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kindsort.engine import Engine, Progress, no_progress
+from kindsort.errors import InputError
+from kindsort.learn.som_grid import Grid
+from kindsort.output import PathArg, check_folder, new_folder, write_csv
+from kindsort.particles.formats.mrc import write_mrc
+from kindsort.particles.formats.relion import ORIGINS
+from kindsort.particles.particle_set import ParticleSet
+from kindsort.particles.read import ParticlesArg, read_particles
+from kindsort.particles.views.classify import Views, classify, usual_class_count
+from kindsort.report.classify2d import write_report
+
+FEWEST_PARTICLES, MOST_CLASSES = 20, 400
+
+
+def classify2d(
+    particles: ParticlesArg,
+    output: PathArg | None = None,
+    *,
+    classes: int | None = None,
+    map_shape: tuple[int, int] | None = None,
+    align: str = "full",
+    method: str = "default",
+    pixel_size: float | None = None,
+    diameter: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Views:
+    """Sort particles into their views with a self-organizing map, with no reference.
+
+    `particles` is a STAR file, a stack or an (n, box, box) array. Give `classes` or `map_shape`,
+    (rows, columns), or neither. With `align="none"` the input's angles and origins are applied and
+    none are searched. `method="kohonen"` is the published map. Lengths are in Angstrom.
+    """
+    require_choice("--align", align, ("full", "none"))
+    require_choice("--method", method, ("default", "kohonen"))
+    found = read_particles(particles, pixel_size=pixel_size)
+    grid = _grid(found, classes, map_shape, method)
+    radius = radius_in_pixels(found, diameter)
+    if output is not None:
+        check_folder(output, overwrite=overwrite, inputs=found.files)
+    with Engine(threads, progress) as engine:
+        views = classify(
+            engine,
+            found,
+            grid,
+            published=method == "kohonen",
+            aligning=align == "full",
+            radius_pixels=radius,
+            seed=seed,
+        )
+    if output is not None:
+        settings = {"classes": classes, "map": map_shape, "align": align, "method": method}
+        record = {
+            "command": "classify2d",
+            "inputs": [path.absolute() for path in found.files[:1]],
+            "settings": settings | {"pixel_size": pixel_size, "diameter": diameter, "seed": seed},
+            "found": {
+                "particles": len(found),
+                "box": found.box,
+                "pixel_size": found.pixel_size_angstrom,
+                "ctf": found.ctf is not None,
+                "dark": views.dark,
+                "diameter_pixels": round(views.diameter_pixels, 1),
+                "classes": grid.nodes,
+                "map": [grid.rows, grid.columns],
+                "good_classes": np.flatnonzero(views.good) + 1,
+            },
+            "seconds": engine.seconds,
+        }
+        with new_folder(output, record, overwrite=overwrite) as folder:
+            _write(folder, found, views, aligned=align == "full")
+            write_report(folder / "report.html", views, Path(found.source).name, settings)
+    return views
+
+
+def require_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(option, f"{value!r} is not known", f"Give {' or '.join(choices)}")
+
+
+def radius_in_pixels(particles: ParticleSet, diameter_angstrom: float | None) -> float | None:
+    if diameter_angstrom is None:
+        return None
+    if not (pixel := particles.pixel_size_angstrom):
+        raise InputError("--diameter", "the input gives no pixel size", "Add --pixel-size")
+    low, high = max(8, particles.box / 8) * pixel, particles.box * pixel
+    if not low <= diameter_angstrom <= high * 1.001:
+        cause = f"{diameter_angstrom:g} does not suit a box of {high:g} Angstrom"
+        raise InputError("--diameter", cause, f"Give {low:g} to {high:g} Angstrom")
+    return diameter_angstrom / pixel / 2
+
+
+def _grid(
+    particles: ParticleSet, classes: int | None, shape: tuple[int, int] | None, method: str
+) -> Grid:
+    count = len(particles)
+    if count < FEWEST_PARTICLES:
+        cause = f"it has {count} particles, too few to classify"
+        raise InputError(particles.source, cause, f"Give at least {FEWEST_PARTICLES}")
+    if classes is not None and shape is not None:
+        raise InputError("--classes", "--map sets the number of classes too", "Give one of them")
+    if shape is not None:
+        classes = shape[0] * shape[1] if min(shape) > 0 else 0
+    elif classes is None:
+        classes = min(25, count // 2) if method == "kohonen" else usual_class_count(count)
+    if not 1 <= classes <= (most := min(MOST_CLASSES, count // 2)):
+        cause = f"{classes} classes cannot be made from {count} particles"
+        raise InputError("--map" if shape else "--classes", cause, f"Ask for 1 to {most}")
+    return Grid(classes, shape[1]) if shape else Grid.holding(classes)
+
+
+def class_table(views: Views) -> dict[str, Any]:
+    """The columns of classes.csv."""
+    row, column = np.divmod(np.arange(views.grid.nodes), views.grid.columns)
+    unit = "angstrom" if views.pixel_size_angstrom else "pixels"
+    resolutions = views.resolutions_pixels * (views.pixel_size_angstrom or 1)
+    return {
+        "class": range(1, views.grid.nodes + 1),
+        "row": row + 1,
+        "column": column + 1,
+        "count": views.counts,
+        "score": [f"{score:.1f}" for score in views.scores],
+        "good": [str(good).lower() for good in views.good],
+        f"resolution_{unit}": ["" if np.isnan(value) else f"{value:.1f}" for value in resolutions],
+        "symmetry": views.symmetries,
+        "u_matrix": [f"{height:.2f}" for height in views.u_matrix],
+    }
+
+
+def _pose_columns(particles: ParticleSet, views: Views) -> dict[str, np.ndarray]:
+    """The angle, and the origins in each form that the input has or else in its layout's own."""
+    assert particles.table
+    given, pixel = particles.table.particles, particles.pixel_size_angstrom
+    columns = {"rlnAnglePsi": views.psi_degrees}
+    modern = pixel and "optics" in particles.table.blocks and "rlnOriginX" not in given
+    if pixel and (modern or ORIGINS[0] in given):
+        columns |= zip(ORIGINS, views.origins_pixels.T * pixel, strict=True)
+    if "rlnOriginX" in given or len(columns) == 1:
+        zoom = getattr(particles.images, "zoom", 1)
+        columns |= zip(("rlnOriginX", "rlnOriginY"), views.origins_pixels.T / zoom, strict=True)
+    return columns
+
+
+def write_particles(
+    folder: Path,
+    particles: ParticleSet,
+    classes: np.ndarray,
+    probabilities: np.ndarray,
+    star_columns: dict[str, np.ndarray],
+    csv_columns: dict[str, list],
+) -> None:
+    """particles.star and particles.csv, each with the classes and its own further columns."""
+    table = particles.table
+    assert table
+    found = {"rlnClassNumber": classes, "rlnMaxValueProbDistribution": probabilities}
+    table.with_columns(star_columns | found).write(folder / "particles.star")
+    rows = {"image": table.texts("rlnImageName"), "class": classes.tolist()}
+    rows["probability"] = probabilities.astype(float).round(4).tolist()
+    write_csv(folder / "particles.csv", rows | csv_columns)
+    if isinstance(particles.images, np.ndarray):  # the table names this stack
+        write_mrc(folder / "particles.mrcs", particles.images, particles.pixel_size_angstrom)
+
+
+def _write(folder: Path, particles: ParticleSet, views: Views, aligned: bool) -> None:
+    assert particles.table
+    poses, pixel = _pose_columns(particles, views), views.pixel_size_angstrom
+    if not aligned:
+        poses = {label: poses[label] for label in poses if label not in particles.table.particles}
+    row, column = np.divmod(views.classes - 1, views.grid.columns)
+    columns = {
+        "row": (row + 1).tolist(),
+        "column": (column + 1).tolist(),
+        "psi_degrees": views.psi_degrees.astype(float).round(2).tolist(),
+        "origin_x_pixels": views.origins_pixels[:, 0].round(2).tolist(),
+        "origin_y_pixels": views.origins_pixels[:, 1].round(2).tolist(),
+    }
+    write_particles(folder, particles, views.classes, views.probabilities, poses, columns)
+    write_csv(folder / "classes.csv", class_table(views))
+    write_mrc(folder / "classes.mrcs", views.averages, pixel)
+    write_mrc(folder / "eigenimages.mrcs", views.eigenimages, pixel)
+    for name, codes in views.codes.items():
+        path = folder / ("codes.mrcs" if name == "last" else f"{name}_codes.mrcs")
+        write_mrc(path, codes, pixel and pixel * particles.box / codes.shape[-1])

@@ -1,0 +1,205 @@
+"""Labelled particles in, a model out; and that model's labels for new particles."""
+
+import os
+from dataclasses import dataclass
+from math import isclose
+from pathlib import Path
+
+import numpy as np
+
+from kindsort.engine import Engine, Progress, no_progress
+from kindsort.errors import InputError
+from kindsort.jobs import lvq_model
+from kindsort.jobs.classify2d import (
+    FEWEST_PARTICLES,
+    radius_in_pixels,
+    require_choice,
+    write_particles,
+)
+from kindsort.jobs.lvq_labels import LabelsArg, class_numbers, labels_of
+from kindsort.output import PathArg, check_folder, new_folder, write_csv
+from kindsort.particles.particle_set import ParticleSet
+from kindsort.particles.read import ParticlesArg, read_particles
+from kindsort.particles.views import supervised
+from kindsort.particles.views.supervised import ParticleModel
+from kindsort.report.lvq import write_report
+
+
+@dataclass(frozen=True)
+class TrainedLvq:
+    model: ParticleModel
+    confusion: np.ndarray
+    """(labels, labels) held-out particles, by their given label (row) and the one predicted."""
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.trace(self.confusion) / self.confusion.sum())
+
+
+@dataclass(frozen=True)
+class PredictedLabels:
+    names: tuple[str, ...]
+    probabilities: np.ndarray
+    """(n, labels) in the order of `names`."""
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.array(self.names)[self.probabilities.argmax(1)]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.probabilities.argmax(1), minlength=len(self.names))
+
+
+def train_lvq(
+    particles: ParticlesArg,
+    output: PathArg | None = None,
+    *,
+    labels: LabelsArg = None,
+    column: str = "rlnClassNumber",
+    rule: str = "margin",
+    prototypes: int | None = None,
+    train_per_label: int | None = None,
+    align: str = "auto",
+    pixel_size: float | None = None,
+    diameter: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> TrainedLvq:
+    """Train LVQ on labelled particles, and test it on some that are held out.
+
+    `labels` is a CSV file with `image` and `label` columns, or one label for each particle; without
+    it the STAR file's `column` is used. A quarter is held out, and the model is then trained anew
+    on all. With `train_per_label`, it is trained on that many alone and tested on the rest.
+    """
+    require_choice("--rule", rule, ("margin", "lvq1"))
+    require_choice("--align", align, ("auto", "full", "none"))
+    if prototypes is not None and not 1 <= prototypes <= 100:
+        raise InputError("--prototypes", f"{prototypes} is out of range", "Give 1 to 100")
+    found = read_particles(particles, pixel_size=pixel_size)
+    names, indices = labels_of(found, labels, column)
+    radius = radius_in_pixels(found, diameter)
+    inputs = [*found.files, *([labels] if isinstance(labels, str | os.PathLike) else [])]
+    if output is not None:
+        check_folder(output, overwrite=overwrite, inputs=inputs)
+    rng = np.random.default_rng(seed)
+    rows = np.flatnonzero(indices >= 0)
+    rows = rows[supervised.rows_to_train_on(indices[rows], rng)]
+    chosen, indices = found[rows], indices[rows]
+    trains = supervised.stratified(indices, _training_sizes(found, indices, train_per_label), rng)
+
+    with Engine(threads, progress) as engine:
+        aligning = None if align == "auto" else align == "full"
+        features, values, nodes = supervised.measure(engine, chosen, aligning, radius, rng)
+        with engine.stage("Fitting"):
+            part = values[trains], nodes[trains], indices[trains], features.basis, rule
+            count = prototypes or supervised.choose_count(*part, seed)
+            fitted = supervised.fit_prototypes(*part, count, seed)
+            confusion = np.zeros((len(names), len(names)), int)
+            predicted = fitted.probabilities(values[~trains]).argmax(1)
+            np.add.at(confusion, (indices[~trains], predicted), 1)
+            if train_per_label is None:
+                fitted = supervised.fit_prototypes(values, nodes, indices, *part[3:], count, seed)
+    needs_poses = not features.sorter and supervised.has_poses(chosen)
+    model = ParticleModel(
+        names, features, fitted, found.pixel_size_angstrom, found.ctf is not None, needs_poses
+    )
+    result = TrainedLvq(model, confusion)
+    if output is not None:
+        record = {
+            "command": "train-lvq",
+            "inputs": [Path(path).absolute() for path in inputs[:1] + inputs[len(found.files) :]],
+            "settings": {
+                "column": column,
+                "rule": rule,
+                "prototypes": prototypes,
+                "train_per_label": train_per_label,
+                "align": align,
+                "pixel_size": pixel_size,
+                "diameter": diameter,
+                "seed": seed,
+            },
+            "found": {
+                "labels": names,
+                "aligned": bool(features.sorter),
+                "prototypes": count,
+                "held_out_accuracy": result.accuracy,
+            },
+            "seconds": engine.seconds,
+        }
+        with new_folder(output, record, overwrite=overwrite) as folder:
+            lvq_model.save_model(folder / lvq_model.FILE_NAME, model)
+            columns = {
+                f"predicted {name}": confusion[:, n].tolist() for n, name in enumerate(names)
+            }
+            write_csv(folder / "confusion.csv", {"label": list(names)} | columns)
+            write_report(folder / "report.html", found.source, model, confusion=confusion)
+    return result
+
+
+def _training_sizes(particles: ParticleSet, labels: np.ndarray, wanted: int | None) -> np.ndarray:
+    sizes = np.bincount(labels)
+    if len(labels) < FEWEST_PARTICLES:
+        cause = f"only {len(labels)} particles are labelled"
+        raise InputError(particles.source, cause, f"Label at least {FEWEST_PARTICLES}")
+    if wanted is None:
+        return sizes - sizes // 4
+    if not 2 <= wanted < sizes.min():
+        cause = f"{wanted} cannot be split off a label of {sizes.min()} particles"
+        raise InputError("--train-per-label", cause, f"Give 2 to {sizes.min() - 1}")
+    return np.full(len(sizes), wanted)
+
+
+def apply_lvq(
+    particles: ParticlesArg,
+    model: PathArg | ParticleModel,
+    output: PathArg | None = None,
+    *,
+    pixel_size: float | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> PredictedLabels:
+    """Label new particles with a model from `train_lvq`: its object, its file or its folder."""
+    files = []
+    if not isinstance(model, ParticleModel):
+        files.append(lvq_model.model_path(model).absolute())
+        model = lvq_model.load_model(files[0])
+    found = read_particles(particles, pixel_size=pixel_size)
+    _require_like_training(found, model)
+    if output is not None:
+        check_folder(output, overwrite=overwrite, inputs=[*found.files, *files])
+    with Engine(threads, progress) as engine:
+        result = PredictedLabels(model.labels, supervised.predict(engine, found, model))
+    if output is not None:
+        numbers = class_numbers(model.labels)
+        record = {
+            "command": "apply-lvq",
+            "inputs": [path.absolute() for path in found.files[:1] + files],
+            "settings": {"pixel_size": pixel_size},
+            "found": {"labels": dict(zip(numbers.tolist(), model.labels, strict=True))},
+            "seconds": engine.seconds,
+        }
+        with new_folder(output, record, overwrite=overwrite) as folder:
+            classes, best = numbers[result.probabilities.argmax(1)], result.probabilities.max(1)
+            write_particles(folder, found, classes, best, {}, {"label": result.labels.tolist()})
+            write_report(folder / "report.html", found.source, model, counts=result.counts)
+    return result
+
+
+def _require_like_training(particles: ParticleSet, model: ParticleModel) -> None:
+    box, pixel = model.features.preparation.box, model.pixel_size_angstrom
+    own = particles.pixel_size_angstrom
+    if particles.box != box:
+        cause = f"its box is {particles.box} pixels, and the model's {box}"
+    elif pixel and own and not isclose(pixel, own, rel_tol=0.01):
+        cause = f"its pixels are {own:g} Angstrom, and the model's {pixel:g}"
+    elif (particles.ctf is not None) != model.has_ctf:
+        cause = f"it has {'no' if model.has_ctf else 'a'} CTF, unlike the model's particles"
+    elif model.needs_poses and not supervised.has_poses(particles):
+        cause = "it has no angles or origins, and the model was trained with --align none on some"
+    else:
+        return
+    raise InputError(particles.source, cause, "Prepare them alike, or train a model on these")

@@ -1,0 +1,100 @@
+"""Users' labels for particles, from a STAR column, a CSV file or a list."""
+
+import os
+from collections.abc import Sequence
+from itertools import product
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from kindsort.errors import InputError
+from kindsort.output import PathArg
+from kindsort.particles.particle_set import ParticleSet
+from kindsort.tables import Table, read_table
+
+MOST_LABELS, FEWEST_PER_LABEL = 200, 4
+LabelsArg = PathArg | Sequence | np.ndarray | None
+
+
+def labels_of(
+    particles: ParticleSet, source: LabelsArg, column: str
+) -> tuple[tuple[str, ...], np.ndarray]:
+    """The labels' names in order, and each particle's index among them, or -1 if it has none."""
+    assert particles.table
+    if source is None:
+        place, column = particles.source, column.lstrip("_")
+        if column not in particles.table.particles:
+            raise InputError(place, f"it has no {column}", "Give --labels FILE.csv, or --column")
+        texts = particles.table.texts(column)
+    elif isinstance(source, str | os.PathLike):
+        place, texts = os.fspath(source), _from_table(source, particles)
+    else:
+        place, texts = "labels", ["" if label is None else str(label) for label in source]
+        if len(texts) != len(particles):
+            cause = f"there are {len(texts)} for {len(particles)} particles"
+            raise InputError(place, cause, "Give one for each, or None")
+    spellings: dict[str, str] = {}
+    texts = [spellings.setdefault(text.casefold(), text) for text in texts]
+    names = sorted(set(texts) - {""}, key=lambda name: (_number(name) or np.inf, name.casefold()))
+    if not 2 <= len(names) <= MOST_LABELS:
+        cause = f"it has {len(names)} different label{'s' * (len(names) != 1)}"
+        raise InputError(place, cause, f"Give 2 to {MOST_LABELS}")
+    places = {name: index for index, name in enumerate(names)}
+    labels = np.array([places.get(text, -1) for text in texts])
+    sizes = np.bincount(labels[labels >= 0])
+    if sizes.min() < FEWEST_PER_LABEL:
+        cause = f"only {sizes.min()} particles have the label {names[sizes.argmin()]!r}"
+        raise InputError(place, cause, f"Label at least {FEWEST_PER_LABEL}, or remove them")
+    return tuple(names), labels
+
+
+def class_numbers(names: Sequence[str]) -> np.ndarray:
+    """The labels themselves if they are class numbers, or else their places from 1."""
+    numbers = list(map(_number, names))
+    usable = all(numbers) and len(set(numbers)) == len(numbers)
+    return np.array(numbers if usable else range(1, len(names) + 1))
+
+
+def _number(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+
+def _from_table(path: PathArg, particles: ParticleSet) -> list[str]:
+    assert particles.table
+    table, image, label = _read(path)
+    # An image may be named in full, with its stack's file name alone, or by its row's number.
+    rows: dict[tuple[int, str], list[int]] = {}
+    for row, name in enumerate(particles.table.texts("rlnImageName")):
+        number, stack = _split(name)
+        for key in {(number, stack), (number, PurePosixPath(stack).name), (row + 1, "")}:
+            rows.setdefault(key, []).append(row)
+    names = particles.table.texts("rlnImageName")
+    texts = [""] * len(particles)
+    for line, (name, text) in enumerate(zip(table.filled(image), table[label], strict=True)):
+        number, stack = _split(name)
+        found = rows.get((number, stack)) or rows.get((number, PurePosixPath(stack).name), [])
+        if len({_split(names[row]) for row in found}) != 1:
+            cause = (
+                f"{name} names {'several images' if found else 'no image'} of {particles.source}"
+            )
+            raise table.error(line, cause, "Use its rlnImageName, or its row's number from 1")
+        for row in found if text else ():
+            if texts[row].casefold() not in ("", text.casefold()):
+                raise table.error(line, f"{name} is already {texts[row]!r}", "Keep one label")
+            texts[row] = text
+    return texts
+
+
+def _read(path: PathArg) -> tuple[Table, str, str]:
+    errors = []
+    for label, image in product(("label", "class"), ("image", "rlnimagename")):
+        try:
+            return read_table(path, (image, label)), image, label
+        except InputError as error:
+            errors.append(error)
+    raise next((error for error in errors if "no column" not in error.args[1]), errors[0])
+
+
+def _split(name: str) -> tuple[int, str]:
+    number, at, stack = name.partition("@")
+    return (_number(number), stack.replace("\\", "/")) if at or _number(number) else (1, name)

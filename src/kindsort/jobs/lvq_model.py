@@ -1,0 +1,102 @@
+"""LVQ models of particles as .npz files: named arrays and JSON settings, with no pickle."""
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kindsort.errors import InputError
+from kindsort.output import PathArg
+from kindsort.particles.read import LARGEST_BOX, SMALLEST_BOX
+from kindsort.particles.views.average import Sorter
+from kindsort.particles.views.layout import Layout
+from kindsort.particles.views.prepare import Preparation
+from kindsort.particles.views.search import Templates
+from kindsort.particles.views.supervised import Features, ParticleModel, Prototypes
+from kindsort.particles.views.survey import Survey
+
+FILE_NAME, FORMAT = "model.npz", 1
+_KIND = "kindsort lvq"
+_MAX_MEGABYTES = 200
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, ArithmeticError)
+
+
+def save_model(path: Path, model: ParticleModel) -> None:
+    preparation, sorter = model.features.preparation, model.features.sorter
+    survey, prototypes = preparation.survey, model.prototypes
+    settings = {
+        "kind": _KIND,
+        "format": FORMAT,
+        "labels": model.labels,
+        "box": preparation.box,
+        "pixel_size": model.pixel_size_angstrom,
+        "has_ctf": model.has_ctf,
+        "needs_poses": model.needs_poses,
+        "survey": [survey.radius_pixels, survey.sign, survey.grain],
+        "temperature": prototypes.temperature,
+        "map": sorter and [sorter.templates.band, sorter.templates.spread],
+    }
+    arrays: dict[str, Any] = {"noise": survey.noise, "transfer": survey.transfer}
+    arrays |= {name: getattr(prototypes, name) for name in ("scales", "vectors", "owners")}
+    if sorter:
+        arrays |= {f"map_{name}": getattr(sorter.templates, name) for name in _TEMPLATE_ARRAYS}
+        arrays |= {f"map_{name}": array for name, array in sorter.layout._asdict().items()}
+    with path.open("wb") as file:
+        np.savez(file, settings=json.dumps(settings), **arrays)
+
+
+_TEMPLATE_ARRAYS = ("means", "noise", "log_shares")
+
+
+def model_path(source: PathArg) -> Path:
+    """The model's file, given it or the folder of the run that trained it."""
+    return Path(source) / FILE_NAME if Path(source).is_dir() else Path(source)
+
+
+def load_model(path: Path) -> ParticleModel:
+    if not path.is_file():
+        raise InputError(path, "there is no such file", "Give the model that train-lvq wrote")
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            assert archive.zip
+            if sum(entry.file_size for entry in archive.zip.infolist()) > _MAX_MEGABYTES * 1e6:
+                raise ValueError
+            settings = json.loads(str(archive["settings"]))
+            if settings["kind"] != _KIND:
+                raise ValueError
+            if settings["format"] > FORMAT:
+                raise InputError(path, "a newer kindsort wrote it", "Upgrade kindsort")
+            names = set(archive) - {"settings"}
+            return _rebuilt(settings, {name: np.asarray_chkfinite(archive[name]) for name in names})
+    except InputError:
+        raise
+    except (*_DAMAGE, zipfile.BadZipFile, zlib.error):
+        cause = "it is damaged, or not a model from train-lvq"
+        raise InputError(path, cause, "Copy it again, or train it anew") from None
+
+
+def _rebuilt(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ParticleModel:
+    box, (radius, sign, grain) = settings["box"], settings["survey"]
+    if not (SMALLEST_BOX <= box <= LARGEST_BOX and 1 < radius < box):
+        raise ValueError
+    preparation = Preparation(box, Survey(radius, sign, grain, arrays["noise"], arrays["transfer"]))
+    sorter = None
+    if settings["map"]:
+        band, spread = min(settings["map"][0], preparation.band), settings["map"][1]
+        means, noise, log_shares = (arrays[f"map_{name}"] for name in _TEMPLATE_ARRAYS)
+        templates = Templates(preparation.field, band, means, noise, spread, log_shares)
+        templates.basis.spectra(means / noise + log_shares[:, None])  # fails if they do not fit
+        sorter = Sorter(
+            templates, Layout(*(arrays[f"map_{name}"] for name in Layout._fields)), True
+        )
+    features, labels = Features(preparation, sorter), tuple(map(str, settings["labels"]))
+    prototypes = Prototypes(
+        arrays["scales"], arrays["vectors"], arrays["owners"], settings["temperature"]
+    )
+    if prototypes.probabilities(np.zeros((1, len(features.basis)))).size != len(labels):
+        raise ValueError
+    flags = settings["has_ctf"], settings["needs_poses"]
+    return ParticleModel(labels, features, prototypes, settings["pixel_size"], *flags)

@@ -1,0 +1,1 @@
+"""Aligning particles in the plane and sorting them into their views."""

@@ -1,0 +1,255 @@
+"""Matching particles to templates over every angle and a pattern of shifts.
+
+A particle is moved by its shift, then turned by its angle, to lie on a template. Scores are log
+likelihood ratios against noise alone, with the pose summed out.
+"""
+
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from kindsort.particles.views.basis import Basis, Field, as_real, basis_of, power_of
+from kindsort.particles.views.prepare import LARGEST_SHIFT, Prepared
+
+SCAN_BAND = 42.0
+CANDIDATES = 4
+_MOST_RINGS = 4
+_CACHED_SCORES = 2**18
+_SHIFT_STEP = 2.3  # radians of phase at the band's edge
+
+
+@dataclass(frozen=True)
+class Templates:
+    """What the k classes look like without noise or CTF."""
+
+    field: Field
+    band: float
+    means: np.ndarray
+    """(k, d) coefficients."""
+    noise: np.ndarray
+    """(d,) variance of each real number that the means leave unexplained."""
+    spread: float
+    """Standard deviation of the shifts along one axis, in pixels."""
+    log_shares: np.ndarray
+    """(k,) the classes' prior."""
+
+    @property
+    def basis(self) -> Basis:
+        return basis_of(self.field, self.band)
+
+    def blurred(self, band: float) -> Self:
+        """The same with only the frequencies up to this band."""
+        if band >= self.band:
+            return self
+        kept = basis_of(self.field, band).within(self.basis)
+        return replace(self, band=band, means=self.means[:, kept], noise=self.noise[kept])
+
+    def costs(self, chunk: Prepared) -> np.ndarray:
+        """(n, k) the part of each score that no pose changes."""
+        halves = power_of(self.means) / (2 * self.noise)
+        return chunk.weights(self.basis) @ halves.T - self.log_shares
+
+    @property
+    def step(self) -> float:
+        """Pixels between the shifts that are tried."""
+        return min(_SHIFT_STEP * self.field.radius / self.band, 2 * self.spread)
+
+    def pattern(self, reach: float, twist: float = 0.0) -> np.ndarray:
+        """(s, 2) a hexagonal lattice of shifts out to `reach` pixels; at least seven points."""
+        step = self.step
+        rings = max(reach / step, 1) + 0.01
+        axis = np.arange(-2 * ceil(rings), 2 * ceil(rings) + 1)
+        points = (axis[:, None] + axis * np.exp(1j * np.pi / 3)).ravel()
+        points = points[np.abs(points) <= rings] * step * np.exp(1j * twist)
+        return np.stack([points.real, points.imag], 1)
+
+
+class Matches(NamedTuple):
+    """n particles, each against the same number t of classes."""
+
+    classes: np.ndarray
+    scores: np.ndarray
+    angles: np.ndarray
+    """(n, t) radians."""
+    shifts: np.ndarray
+    """(n, t, 2) pixels."""
+
+    def best(self, count: int) -> "Matches":
+        """Each particle's highest scoring few, best first."""
+        rows = np.arange(len(self.scores))[:, None]
+        columns = np.argsort(-self.scores, axis=1, kind="stable")[:, :count]
+        return Matches(*(part[rows, columns] for part in self))
+
+    def probabilities(self) -> np.ndarray:
+        odds = np.exp(self.scores - self.scores.max(1, keepdims=True))
+        return odds / odds.sum(1, keepdims=True)
+
+    def centres(self) -> np.ndarray:
+        """(n, 2) the expected shift."""
+        return np.einsum("nt,ntx->nx", self.probabilities(), self.shifts)
+
+    def rows(self, rows: slice | np.ndarray) -> "Matches":
+        return Matches(*(part[rows] for part in self))
+
+
+def joined(parts: list[Matches]) -> Matches:
+    return Matches(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def unmatched(angles: np.ndarray, classes: np.ndarray | int = 0) -> Matches:
+    """Particles placed in these classes, at (n,) angles, with no shift."""
+    zeros = np.zeros((len(angles), 1), int)
+    return Matches(
+        zeros + np.c_[classes], zeros * 0.0, angles[:, None], np.zeros((len(angles), 1, 2))
+    )
+
+
+def match_in_place(chunk: Prepared, angles: np.ndarray, templates: Templates) -> Matches:
+    """Score every class at each particle's given angle, with no search."""
+    basis, count = templates.basis, len(templates.means)
+    coefficients = basis.turned(basis.expand(chunk.spectra[:, : len(basis.disc)]), angles)
+    scores = as_real(coefficients) @ as_real(templates.means / templates.noise).T
+    classes, angles = np.broadcast_arrays(np.arange(count), angles[:, None])
+    return Matches(classes, scores - templates.costs(chunk), angles, np.zeros((*scores.shape, 2)))
+
+
+def scan(
+    chunk: Prepared,
+    centres: np.ndarray,
+    seed: int | None,
+    templates: Templates,
+    pattern: np.ndarray,
+) -> Matches:
+    """Score every class at every angle and at `pattern` about each particle's centre.
+
+    With a seed, poses are drawn from their posterior, which keeps a template from finding itself in
+    noise; without, they are the likeliest.
+    """
+    basis = templates.basis
+    turns = Turns(basis, templates.means / templates.noise)
+    spectra = basis.shifted(chunk.spectra, centres)
+    phases = basis.disc.shift_phases(pattern / basis.field.step)[:, None]
+    shifts = centres + pattern[:, None]
+    priors = _shift_prior(shifts, templates).astype(np.float32)
+    rng = None if seed is None else np.random.default_rng(seed)
+    count, classes = len(centres), np.arange(len(templates.means))[:, None]
+    scores, angles = np.empty((2, len(classes), count), np.float32)
+    places = np.empty(scores.shape, np.intp)
+    size = max(_CACHED_SCORES // (len(turns.angles) * len(classes) * len(pattern)), 4)
+    for start in range(0, count, size):
+        rows = slice(start, start + size)
+        moved = (phases * spectra[rows]).reshape(-1, len(basis.disc))
+        table = turns.correlations(basis.expand(moved))
+        table = table.reshape(len(turns.angles), len(classes), len(pattern), -1)
+        peaks = table.max(0).transpose(1, 0, 2) + priors[:, None, rows]
+        places[:, rows], over_shifts = _choose(peaks, rng)
+        circle = table[:, classes, places[:, rows], np.arange(table.shape[-1])]
+        turn, over_angles = _choose(circle, rng)
+        angles[:, rows] = turns.angles[turn]
+        scores[:, rows] = over_shifts + over_angles - circle.max(0)
+    scores = scores.T - templates.costs(chunk)
+    shifts = shifts[places.T, np.arange(count)[:, None]]
+    return Matches(np.broadcast_to(classes.T, scores.shape), scores, angles.T, shifts)
+
+
+def scan_all_shifts(chunk: Prepared, seed: int | None, templates: Templates) -> Matches:
+    """`scan` over every likely shift. A wide range is first searched with blurred templates."""
+    radius, centres = templates.field.radius, np.zeros((len(chunk.spectra), 2))
+    reach = min(2.3 * templates.spread, LARGEST_SHIFT * radius)
+    twist = 0.0 if seed is None else seed % 360
+    if reach > _MOST_RINGS * templates.step:
+        band = 2 * ceil(_SHIFT_STEP * radius * (_MOST_RINGS - 1) / reach / 2)
+        rough = templates.blurred(band)
+        centres = scan(chunk, centres, None, rough, rough.pattern(reach, twist)).centres()
+        reach = min(rough.step, 2 * templates.step)
+    return scan(chunk, centres, seed, templates, templates.pattern(reach, twist))
+
+
+def match_fully(chunk: Prepared, templates: Templates) -> Matches:
+    """Each particle's few best classes, at their best poses, knowing nothing beforehand."""
+    matches = scan_all_shifts(chunk, None, templates.blurred(SCAN_BAND))
+    return refine(chunk, matches.best(CANDIDATES), templates)
+
+
+class Turns:
+    """Correlates images with k templates at evenly spaced angles."""
+
+    def __init__(self, basis: Basis, templates: np.ndarray, per_order: float = 2.5) -> None:
+        # The highest orders lie at the rim of the disc; they cost the most and carry the least.
+        running = np.bincount(basis.orders, power_of(templates).sum(0))[1:].cumsum()
+        highest = 1 + int(np.searchsorted(running, 0.97 * running[-1]))
+        groups = {order: group for order, group in basis.groups.items() if order <= highest}
+        count = 8 * ceil(per_order * max(highest, 12) / 8)
+        self.angles = np.arange(count) * (2 * np.pi / count)
+        self._waves = as_real(np.exp(1j * np.outer(self.angles, list(groups))))
+        both = as_real(np.concatenate([templates, 1j * templates]))
+        self._columns = [slice(2 * group.start, 2 * group.stop) for group in groups.values()]
+        self._templates = [both[:, columns].copy() for columns in self._columns]
+
+    def correlations(self, coefficients: np.ndarray) -> np.ndarray:
+        """(angles, k, n) dot products of the templates with (n, d) coefficients turned."""
+        images = as_real(coefficients).T
+        orders = np.empty((len(self._columns), len(self._templates[0]), images.shape[1]), "f4")
+        for order, templates, columns in zip(orders, self._templates, self._columns, strict=True):
+            np.matmul(templates, images[columns], out=order)
+        table = self._waves @ orders.reshape(2 * len(orders), -1)
+        return table.reshape(len(self.angles), -1, images.shape[1])
+
+
+def _choose(scores: np.ndarray, rng: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
+    """An index along the first axis, and the log of the sum of exp(scores) along it."""
+    peak = scores.max(0)
+    odds = np.exp(np.maximum(scores - peak, -30))
+    if rng is None:
+        return odds.argmax(0), peak + np.log(odds.sum(0))
+    running = np.tri(len(odds), dtype=np.float32) @ odds.reshape(len(odds), -1)
+    drawn = (running < running[-1] * rng.random(peak.size, np.float32)).sum(0)
+    return drawn.reshape(peak.shape), peak + np.log(running[-1]).reshape(peak.shape)
+
+
+def _shift_prior(shifts: np.ndarray, templates: Templates) -> np.ndarray:
+    squared = (shifts**2).sum(-1)
+    beyond = np.maximum(np.sqrt(squared) / templates.field.radius - LARGEST_SHIFT, 0)
+    return -squared / (2 * templates.spread**2) - 1e4 * beyond
+
+
+def refine(chunk: Prepared, matches: Matches, templates: Templates, steps: int = 2) -> Matches:
+    """Climb from each match to the best pose near it, by Gauss-Newton steps."""
+    basis, means = templates.basis, templates.means
+    slopes = basis.slopes(means)
+    probes = as_real(np.concatenate([means[:, None], slopes], 1) / templates.noise)
+    products = (slopes[:, :, None] * slopes[:, None].conj()).real / templates.noise
+    curvatures = chunk.weights(basis) @ products.reshape(-1, len(basis)).T
+    stiffness = np.array([1 / (2 * np.pi), templates.spread**-2, templates.spread**-2])
+    longest = np.array([1.5, basis.field.radius, basis.field.radius]) * 2 / basis.band
+
+    best = matches.scores.max(1, keepdims=True)
+    rows, columns = np.nonzero(matches.scores > best - 8 - 0.1 * np.abs(best))  # the rest are lost
+    classes, _, angles, shifts = (part[rows, columns] for part in matches)
+    curvature = curvatures.reshape(-1, len(means), 3, 3)[rows, classes] + np.diag(stiffness)
+    inverse = np.linalg.inv(curvature)
+    spectra, probes = chunk.spectra[rows, : len(basis.disc)], probes[classes]
+    for _ in range(steps):
+        values = np.vecdot(probes, as_real(basis.aligned(spectra, angles, shifts))[:, None])
+        peak = values[:, 0] + _shift_prior(shifts, templates)
+        # Slopes are the template's, so in its frame, and moving the image has the other sign.
+        slope = -values[:, 1:].astype(float)
+        slope[:, 1:] -= stiffness[1:] * turn_vectors(shifts, angles)
+        step = np.einsum("nij,nj->ni", inverse, slope)
+        step /= np.maximum(np.abs(step / longest).max(1, keepdims=True), 1)
+        peak += np.vecdot(step, slope) / 2
+        shifts, angles = shifts + turn_vectors(step[:, 1:], -angles), angles + step[:, 0]
+    width = np.log(np.linalg.det(curvature) / stiffness.prod()) / 2
+    refined = Matches(*map(np.array, matches))
+    refined.scores[:] = -np.inf
+    refined.scores[rows, columns] = peak - width - templates.costs(chunk)[rows, classes]
+    refined.angles[rows, columns], refined.shifts[rows, columns] = angles, shifts
+    return refined
+
+
+def turn_vectors(vectors: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """(..., 2) vectors turned by (...) radians, from x towards y."""
+    turned = (vectors[..., 0] + 1j * vectors[..., 1]) * np.exp(1j * angles)
+    return np.stack([turned.real, turned.imag], -1)

@@ -1,0 +1,132 @@
+"""The report of a 2D classification."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kindsort.particles.fourier import resampling_matrix
+from kindsort.particles.views.classify import Views
+from kindsort.report.figures import Chart, chart, grey_url, signed_url
+from kindsort.report.page import write_page
+
+_LARGEST_PICTURE = 128
+
+
+def findings(views: Views) -> str:
+    """What was worked out from the images."""
+    return (
+        f"{len(views.classes):,} {'dark' if views.dark else 'bright'} particles, "
+        f"within a diameter of {_length(views, views.diameter_pixels, 0)}, "
+        f"on a map of {views.grid.rows} x {views.grid.columns}."
+    )
+
+
+def verdict(views: Views) -> str:
+    """The result in a sentence or two."""
+    if not views.good.any():
+        return "No class shows more than noise would."
+    share = views.counts[views.good].sum() / views.counts.sum()
+    text = f"{views.good.sum()} of {views.grid.nodes} classes are good"
+    text += f", with {share:.0%} of the particles."
+    for fold in np.unique(views.symmetries[views.good & (views.symmetries > 1)]):
+        classes = np.flatnonzero(views.good & (views.symmetries == fold)) + 1
+        noun = "classes" if len(classes) > 1 else "class"
+        text += f" {fold}-fold symmetry: {noun} {', '.join(map(str, classes))}."
+    return text
+
+
+def write_report(path: Path, views: Views, source: str, settings: Mapping[str, Any]) -> None:
+    grid = views.grid
+    averages = shrunk(views.averages)
+    shown = views.good if views.good.any() else views.counts > 0
+    low, high = np.percentile(averages[shown], (0.05, 99.95))
+    pictures = [grey_url(average, low, high) for average in averages]
+    row, column = np.divmod(np.arange(grid.nodes), grid.columns)
+    half_column = 2 * column + row % 2
+    heights = views.u_matrix
+    classes = [
+        {
+            "number": node + 1,
+            "count": int(views.counts[node]),
+            "score": views.scores[node],
+            "good": views.good[node],
+            "resolution": _length(views, views.resolutions_pixels[node], 1),
+            "symmetry": views.symmetries[node],
+            "picture": pictures[node],
+            "members": strip_url(views.members[node]),
+            "place": f"grid-area: {row[node] + 1} / {half_column[node] + 1} / span 1 / span 2",
+            "height": heights[node],
+            "shade": (heights[node] - heights.min()) / (np.ptp(heights) or 1),
+        }
+        for node in range(grid.nodes)
+    ]
+    write_page(
+        path,
+        "classify2d.html",
+        source=source,
+        settings=settings,
+        findings=findings(views),
+        verdict=verdict(views),
+        classes=classes,
+        half_columns=int(half_column.max()) + 2,
+        codes={name: _common_scale(codes) for name, codes in views.codes.items()},
+        eigenimages=[
+            (signed_url(image, np.abs(image).max()), share)
+            for image, share in zip(shrunk(views.eigenimages), views.eigenimage_shares, strict=True)
+        ],
+        pair=_pair_to_compare(views, shown),
+        turns=views.turns_degrees.round(1),
+        spectra=_angular_spectra(views),
+    )
+
+
+def shrunk(images: np.ndarray) -> np.ndarray:
+    """(n, box, box) images at no more than the size at which a page shows them."""
+    box = images.shape[-1]
+    if box <= _LARGEST_PICTURE:
+        return images
+    matrix = resampling_matrix(box, 1, _LARGEST_PICTURE, box / _LARGEST_PICTURE)
+    return matrix @ images @ matrix.T
+
+
+def strip_url(images: np.ndarray) -> str | None:
+    """(n, box, box) images side by side."""
+    return (
+        grey_url(np.hstack(list(images)), *np.percentile(images, (0.2, 99.8)))
+        if len(images)
+        else None
+    )
+
+
+def _common_scale(images: np.ndarray) -> list[str]:
+    return [grey_url(image, images.min(), images.max()) for image in images]
+
+
+def _length(views: Views, pixels: float, decimals: int) -> str:
+    if np.isnan(pixels):
+        return ""
+    pixel = views.pixel_size_angstrom
+    return f"{pixels * pixel:.{decimals}f} Å" if pixel else f"{pixels:.{decimals}f} px"
+
+
+def _pair_to_compare(views: Views, shown: np.ndarray) -> list[int]:
+    """The largest class, and the one that differs from it most surely."""
+    counts = views.counts * shown
+    first = counts.argmax()
+    return [int(first) + 1, int((views.distances[first] ** 2 * counts).argmax()) + 1]
+
+
+def _angular_spectra(views: Views) -> Chart:
+    power = views.angular_spectra[:, 1:25].clip(0)
+    shares = power / (power.sum(1, keepdims=True) + 1e-20) * views.good[:, None]
+    trace = {
+        "type": "heatmap",
+        "z": shares.T.astype(float).round(3),
+        "x0": 1,
+        "y0": 1,
+        "colorscale": [[0, "#ffffff"], [1, "#0072b2"]],
+        "hovertemplate": "class %{x}, order %{y}: %{z:.0%}<extra></extra>",
+    }
+    return chart([trace], "class", "times round")

@@ -6,12 +6,21 @@ import sys
 import typer
 
 from kindsort import __version__
-from kindsort.cli import chromosome_models, karyotype
+from kindsort.cli import chromosome_models, classify2d, karyotype, lvq, states
 from kindsort.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(states.classify3d)
+app.command()(classify2d.classify2d)
+app.command()(lvq.train_lvq)
+app.command()(lvq.apply_lvq)
 app.command()(karyotype.karyotype)
 app.command()(chromosome_models.train_chromosomes)
+app.command()(chromosome_models.evaluate_chromosomes)
+app.command()(chromosome_models.denver)
+app.command()(chromosome_models.denver_protocol)
+app.command()(states.simulate)
+app.command()(states.demo)
 
 
 @app.callback(invoke_without_command=True)

@@ -70,11 +70,11 @@ class Engine:
 
     def map(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
         """Each chunk's result, which should be small."""
-        return list(self._results(function, each, shared))
+        return list(self.stream(function, *each, **shared))
 
     def sum(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> T:
         """The sum of the chunks' results: arrays, numbers or plain tuples of them."""
-        results = self._results(function, each, shared)
+        results = self.stream(function, *each, **shared)
         total = next(results)
         for part in results:
             total = add(total, part)
@@ -88,9 +88,8 @@ class Engine:
         """Map any function, such as one on whole volumes, on this machine's threads."""
         return list(self._pool.map(function, items))
 
-    def _results(
-        self, function: Callable[..., T], each: tuple[Sequence, ...], shared: dict[str, Any]
-    ) -> Iterator[T]:
+    def stream(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Iterator[T]:
+        """Each chunk's result in turn, with only a few in memory."""
         count = len(each[0])
         items = zip(*each, strict=True)
         pending: deque[Future[T]] = deque()

@@ -23,11 +23,18 @@ class Grid:
     box: int
     size: int
     padding: float
+    symmetry: str = "C1"
+    """The point group that back-projection imposes."""
 
     @classmethod
-    def for_band(cls, box: int, radius: float, padding: float) -> Self:
+    def for_band(cls, box: int, radius: float, padding: float, symmetry: str = "C1") -> Self:
         """The smallest fast grid that holds this many Fourier pixels of the box."""
-        return cls(box, 2 * fft.next_fast_len(int(np.ceil(radius * padding)) + 1), padding)
+        return cls(
+            box, 2 * fft.next_fast_len(int(np.ceil(radius * padding)) + 1), padding, symmetry
+        )
+
+    def with_band(self, radius: float) -> Self:
+        return self.for_band(self.box, radius, self.padding, self.symmetry)
 
     @property
     def spectrum_shape(self) -> tuple[int, int, int]:
@@ -92,7 +99,7 @@ class Grid:
 
     def resampled(self, volume: np.ndarray, grid: "Grid") -> np.ndarray:
         """A volume of this grid on another."""
-        return self._interpolated(volume, grid) * (self._density / grid._density)
+        return self._interpolated(volume, grid) * (self.density / grid.density)
 
     def resampled_mask(self, mask: np.ndarray, grid: "Grid") -> np.ndarray:
         """A mask of this grid on another."""
@@ -105,23 +112,38 @@ class Grid:
         """
         box = box or self.box
         matrix = resampling_matrix(self.size, self.voxel_pixels, box, self.box / box)
-        return _along_each_axis(fft.ifftshift(matrix, 1), volume * self._density)
+        return _along_each_axis(fft.ifftshift(matrix, 1), volume * self.density)
+
+    def cropped(self, volume: np.ndarray) -> np.ndarray:
+        """`to_map` for a grid whose voxels are the images' pixels, with nothing interpolated."""
+        return volume[self._box_voxels] * self.density
+
+    def padded(self, centred: np.ndarray) -> np.ndarray:
+        """The inverse of `cropped`."""
+        volume = np.zeros((self.size,) * 3, np.float32)
+        volume[self._box_voxels] = centred / self.density
+        return volume
+
+    @property
+    def _box_voxels(self) -> tuple[np.ndarray, ...]:
+        return np.ix_(*[np.arange(self.box) - self.box // 2] * 3)
 
     def from_map(self, centred: np.ndarray) -> np.ndarray:
         """The inverse of `to_map`, within this grid's band."""
         box = len(centred)
         matrix = resampling_matrix(box, self.box / box, self.size, self.voxel_pixels)
-        return _along_each_axis(fft.ifftshift(matrix, 0), centred) / self._density
+        return _along_each_axis(fft.ifftshift(matrix, 0), centred) / self.density
 
     def mask_from_map(self, centred: np.ndarray) -> np.ndarray:
-        return _as_mask(self.from_map(centred) * self._density)
+        return _as_mask(self.from_map(centred) * self.density)
 
     def _interpolated(self, volume: np.ndarray, grid: "Grid") -> np.ndarray:
         matrix = resampling_matrix(self.size, self.voxel_pixels, grid.size, grid.voxel_pixels)
         return _along_each_axis(fft.ifftshift(matrix), volume)
 
     @property
-    def _density(self) -> float:
+    def density(self) -> float:
+        """A map's values over a volume's."""
         return self.box / self.voxel_pixels**3
 
 

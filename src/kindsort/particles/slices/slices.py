@@ -9,6 +9,7 @@ import numpy as np
 from kindsort.particles.slices import kernels
 from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.simd import LANES
+from kindsort.particles.symmetry import point_group
 
 
 def interleaved(spectra: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
@@ -22,6 +23,11 @@ def interleaved(spectra: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
 def projectable(grid: Grid, volume: np.ndarray) -> np.ndarray:
     """A volume's spectrum, corrected beforehand for the interpolation."""
     return grid.forward(volume / grid.fading())
+
+
+def empty_sums(grid: Grid, channels: int, weights: int) -> np.ndarray:
+    """Zeros for `Slices.add_to`."""
+    return _aligned_zeros(grid.spectrum_shape, 2 * channels + weights)
 
 
 def separated(sums: np.ndarray, channels: int, weights: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -67,8 +73,7 @@ class Slices:
         self, grid: Grid, amounts: np.ndarray, weights: np.ndarray | None = None
     ) -> np.ndarray:
         """Sums of (n, c) amounts of image * CTF, then of (n, w) weights of CTF^2."""
-        lanes = 2 * amounts.shape[1] + (0 if weights is None else weights.shape[1])
-        sums = _aligned_zeros(grid.spectrum_shape, lanes)
+        sums = empty_sums(grid, amounts.shape[1], 0 if weights is None else weights.shape[1])
         self.add_to(sums, grid, amounts, weights)
         return sums
 
@@ -81,7 +86,9 @@ class Slices:
         mix[:, 0, 0:used:2] = mix[:, 1, 1:used:2] = amounts
         if weights is not None:
             mix[:, 2, used : used + weights.shape[1]] = weights
-        kernels.spread(sums, *self._arguments(grid), mix)
+        planes, *others = self._arguments(grid)
+        for turn in point_group(grid.symmetry).astype(np.float32):
+            kernels.spread(sums, planes @ turn, *others, mix)
 
     def _products(self, grid: Grid, volumes: np.ndarray, rows: int) -> np.ndarray:
         products = np.empty((len(self.values), rows, 4 + volumes.shape[3] // 2), np.float32)

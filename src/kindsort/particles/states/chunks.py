@@ -1,7 +1,7 @@
 """Particles prepared once, and brought into register for each pass."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -80,6 +80,7 @@ class Held:
     engine: Engine
     chunks: Sequence
     rows: list[slice]
+    image_ids: np.ndarray
 
     def __len__(self) -> int:
         return sum(rows.stop - rows.start for rows in self.rows)
@@ -87,7 +88,7 @@ class Held:
     def some(self, count: int) -> Self:
         """Evenly spaced chunks with about this many particles."""
         step = max(len(self) // count, 1)
-        return type(self)(self.engine, self.chunks[::step], self.rows[::step])
+        return replace(self, chunks=self.chunks[::step], rows=self.rows[::step])
 
     def map(self, function: Callable[..., T], *arrays: np.ndarray, **shared: Any) -> list[T]:
         return self.engine.map(function, self.chunks, *map(self._cut, arrays), **shared)
@@ -102,7 +103,7 @@ class Held:
     def derive(self, function: Callable[..., Any], *arrays: np.ndarray, **shared: Any) -> Self:
         """New chunks made from these."""
         chunks = self.engine.hold(function, self.chunks, *map(self._cut, arrays), **shared)
-        return type(self)(self.engine, chunks, self.rows)
+        return replace(self, chunks=chunks)
 
     def _cut(self, array: np.ndarray) -> list[np.ndarray]:
         return [array[..., rows] for rows in self.rows]
@@ -116,7 +117,8 @@ def chunk_size(count: int) -> int:
 def prepared(engine: Engine, particles: ParticleSet, radius: int) -> Held:
     """The particles' transforms out to a radius in Fourier pixels."""
     rows = row_ranges(len(particles), chunk_size(len(particles)))
-    return Held(engine, engine.hold(_prepare, [particles[r] for r in rows], radius=radius), rows)
+    chunks = engine.hold(_prepare, [particles[r] for r in rows], radius=radius)
+    return Held(engine, chunks, rows, particles.image_ids)
 
 
 def batches(particles: ParticleSet) -> list[slice]:

@@ -16,7 +16,7 @@ from kindsort.particles.states.sorting import Sorting, judge
 _SEARCH_WAVES, _WORKING_WAVES = 10, 16
 _MOST_SEARCHES, _MOST_POLISHES = 4, 5
 # A component that explains less, in units of one particle's noise, tells no particles apart.
-_LEAST_STRENGTH = 0.03
+_LEAST_STRENGTH = 0.05
 _SETTLED = 0.003  # fall in the expected error
 _WIDEN_ABOVE = 0.08  # share of the components' signal in the outer fifth of the band
 _SMALLEST_CLASS = 10
@@ -39,8 +39,7 @@ def sort_particles(
     stage = data.engine.stage
     with stage("Fitting the mean map and pose errors", 4):
         working = radius if whole_band else min(round(_WORKING_WAVES / outline.diameter), radius)
-        model = Model(data, outline.grid.box, working, outline.diameter)
-        model.support = outline.support(model.grid)
+        model = Model(data, outline, working)
     with stage("Finding how the particles vary", 45 if mask is None else 90):
         search, evidence, real = _find_components(model, outline.envelope(model.grid), seed)
         if mask is not None:
@@ -61,7 +60,7 @@ def sort_particles(
         else:
             mixture = best_mixture(evidence, classes, spread=discrete and classes > 1)
         posterior = mixture.posterior(evidence)
-        if discrete and 1 < classes <= judgement.classes + 1:
+        if discrete and classes > 1:
             evidence, posterior = _polish(model, evidence, posterior)
     eigenvolumes, coordinates = _principal_axes(model, evidence)
     probabilities = _without_empty_classes(posterior.probabilities, coordinates)
@@ -73,6 +72,7 @@ def sort_particles(
         probabilities=probabilities,
         coordinates=coordinates,
         grid=model.grid,
+        mean=model.mean,
         eigenvolumes=eigenvolumes,
         variance=(eigenvolumes**2).sum(0),
         real_components=real and max(int((_strengths(evidence) > _LEAST_STRENGTH).sum()), 1),

@@ -8,12 +8,15 @@ from kindsort.particles.slices.grid import Grid
 _LEVELS = np.array([0, 1 / 25, 1 / 5, 1], np.float32)
 # The local variance is a weighted mean of two blurs; their widths are in particle diameters.
 _BLURS = ((0.7, 0.025), (0.3, 0.0625))
+TRILINEAR_NOISE = (2 / 3) ** 3
+"""A voxel's noise variance times its precision. The noise fades towards the grid's edges as the
+signal does, and has the full variance only once that is undone."""
 _SHELL_BLUR = np.exp(-0.5 * (np.arange(-4, 5) / 2) ** 2)
 
 
 def filter_by_shell(grid: Grid, spectrum: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """The volume under one Wiener filter for each shell."""
-    excess = grid.shell_sums(precision * (precision * np.abs(spectrum) ** 2 - 1))
+    excess = grid.shell_sums(precision * (precision * np.abs(spectrum) ** 2 - TRILINEAR_NOISE))
     power = np.maximum(excess, 0) / (grid.shell_sums(precision**2) + 1e-30)
     # The particle fills about a tenth of the padded grid, where its signal is that much stronger.
     ratio = 10 * power.astype(np.float32)[grid.shell()] * precision
@@ -50,7 +53,7 @@ def _signal_power(
 ) -> np.ndarray:
     """The signal's power in each shell, measured inside the support."""
     filled = np.mean(support**2)
-    inside = np.abs(grid.forward(grid.inverse(white) * support)) ** 2
+    inside = np.abs(grid.forward(grid.inverse(white) * (support / grid.fading()))) ** 2
     measured = (precision > 0).astype(np.float32)
 
     def nearby(values: np.ndarray) -> np.ndarray:
@@ -66,7 +69,7 @@ def _local_variance(
 ) -> np.ndarray:
     """Where the signal is, up to a scale, seen through the frequencies that carry it."""
     matched = 3 * ratio / (1 + 3 * ratio)
-    squares = grid.inverse(white * np.sqrt(matched)) ** 2
+    squares = (grid.inverse(white * np.sqrt(matched)) / np.maximum(grid.fading(), 0.5)) ** 2
     squares /= grid.mean_over_frequencies(matched) / grid.size**3
     local = sum(share * grid.blurred(squares, width * diameter) for share, width in _BLURS)
     # A noisy estimate is trusted a little less than in full.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.slices import Slices, interleaved, separated
@@ -37,8 +38,8 @@ class Covariance:
 
     def scrambled(self, seed: int) -> Self:
         """The same noise, CTFs and views, but with random signs that leave nothing in common."""
-        places = np.arange(len(self.residuals))
-        return replace(self, residuals=self.residuals.derive(_scramble, places, seed=seed))
+        scrambled = self.residuals.derive(_scramble, self.residuals.image_ids, seed=seed)
+        return replace(self, residuals=scrambled)
 
     def volumes(self, amounts: np.ndarray) -> np.ndarray:
         """The sums of (c, n) amounts of the v's."""
@@ -103,8 +104,9 @@ def _squared_sums(slices: Slices, *, grid: Grid, volumes: np.ndarray) -> np.ndar
     return scaled.inner_products(grid, volumes)[:, 4, 4] / 2
 
 
-def _scramble(slices: Slices, places: np.ndarray, *, seed: int) -> Slices:
-    bits = np.random.default_rng([seed, places[0]]).integers(
-        2, size=slices.ctf.shape, dtype=np.int8
-    )
-    return replace(slices, values=slices.values * (2 * bits - 1))
+def _scramble(slices: Slices, image_ids: np.ndarray, *, seed: int) -> Slices:
+    """Each image takes its own stretch of one list of signs, so that its copies stay copies."""
+    stretches, m = 2**17 - 1, len(slices.kx)
+    signs = np.random.default_rng(seed).choice(np.float32([-1, 1]), stretches + m)
+    chosen = sliding_window_view(signs, m)[image_ids.astype(np.int64) * 1009 % stretches]
+    return replace(slices, values=slices.values * chosen)

@@ -19,6 +19,7 @@ from kindsort.particles.states import passes
 from kindsort.particles.states.chunks import Band, Held
 from kindsort.particles.states.denoise import filter_by_shell, filter_locally
 from kindsort.particles.states.nuisance import Nuisances
+from kindsort.particles.states.outline import Outline
 
 MOST_COMPONENTS = 8
 _PARTICLES_FOR_SPREADS = 3000
@@ -27,15 +28,16 @@ _PARTICLES_FOR_SPREADS = 3000
 class Model:
     """Volumes are stacks on `grid`; positions are (q, n), uncorrelated and of unit variance."""
 
-    def __init__(self, data: Held, box: int, radius: int, diameter: float) -> None:
+    def __init__(self, data: Held, outline: Outline, radius: int) -> None:
         """Fit the mean, the noise and the nuisances out to `radius` Fourier pixels."""
-        self.data, self.diameter = data, diameter
+        self.data, self.diameter, box = data, outline.diameter, outline.grid.box
         # Interpolation errors grow with the share of the padded grid that the particle fills.
-        self.grid = Grid.for_band(box, radius, float(np.clip(round(1.85 * diameter, 1), 1.2, 1.8)))
+        padding = float(np.clip(round(1.85 * self.diameter, 1), 1.2, 1.8))
+        self.grid = Grid.for_band(box, radius, padding, outline.grid.symmetry)
         self.band = Band.flat(box, radius)
         self.nuisances = Nuisances.none(len(data))
         self.mean = np.zeros((self.grid.size,) * 3, np.float32)
-        self.support = np.ones_like(self.mean)
+        self.support = outline.support(self.grid)
         self.background = self.components = self._echoes = self.mean[None][:0]
         self.positions = np.zeros((0, len(data)))
         self._responses: np.ndarray | None = None
@@ -130,7 +132,7 @@ class Model:
 
     def widen(self, radius: int) -> None:
         """Go on in a wider band."""
-        old, self.grid = self.grid, Grid.for_band(self.grid.box, radius, self.grid.padding)
+        old, self.grid = self.grid, self.grid.with_band(radius)
 
         def resampled(volumes: np.ndarray) -> np.ndarray:
             stack = [old.resampled(volume, self.grid) for volume in volumes]

@@ -1,20 +1,23 @@
 """Where the molecule is, from a first coarse mean map."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kindsort.errors import InputError
 from kindsort.particles.geometry import soft_edge
 from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.slices import separated
 from kindsort.particles.states import passes
 from kindsort.particles.states.chunks import Band, Held
-from kindsort.particles.states.denoise import filter_by_shell
+from kindsort.particles.states.denoise import TRILINEAR_NOISE, filter_by_shell
+from kindsort.particles.symmetry import point_group
 
 _RADIUS = 12  # Fourier pixels
 _SURFACE = 0.2  # of the densest parts
 # A partner that few particles carry is missing from the mean, so no place nearby is ruled out.
 _WEIGHT_OUTSIDE = 0.1
+_SYMMETRIC_ABOVE = 0.75  # share of the signal that must survive the symmetry
 
 
 @dataclass(frozen=True)
@@ -29,27 +32,27 @@ class Outline:
     def envelope(self, grid: Grid) -> np.ndarray:
         """The body, widened and with a soft edge."""
         widened = np.minimum(3 * self.grid.blurred(self.body, 0.05 * self.diameter), 1)
-        return self.grid.resampled_mask(widened, grid) * self._sphere(grid)
+        return self.grid.resampled_mask(widened, grid) * self.sphere(grid)
 
     def support(self, grid: Grid) -> np.ndarray:
         """Prior weights of where the particles may differ."""
-        return np.maximum(self.envelope(grid), _WEIGHT_OUTSIDE * self._sphere(grid))
+        return np.maximum(self.envelope(grid), _WEIGHT_OUTSIDE * self.sphere(grid))
 
-    def _sphere(self, grid: Grid) -> np.ndarray:
+    def sphere(self, grid: Grid) -> np.ndarray:
         return soft_edge(grid.distance(), min(0.55 * self.diameter, 0.47), 0.06)
 
 
-def find_outline(data: Held, box: int, diameter: float | None) -> Outline:
+def find_outline(data: Held, box: int, diameter: float | None, symmetry: str) -> Outline:
     """Reconstruct and threshold; `diameter`, in box widths, is measured unless given."""
     radius = min(_RADIUS, box // 2)
-    grid, band = Grid.for_band(box, radius, 1.5), Band.flat(box, radius)
-    n = len(data)
-    sums, power = data.sum(
-        passes.gradient, np.zeros((6, n)), np.ones((1, n)), band=band, grid=grid, volumes=None
-    )
-    (spectrum,), (weight,) = separated(sums, 1, 1)
-    noise = np.maximum(power / n, 1e-9).astype(np.float32)[np.minimum(grid.shell(), radius)]
-    mean = filter_by_shell(grid, spectrum / np.maximum(weight, 1e-12), weight / (2 * noise))
+    grid = Grid.for_band(box, radius, 1.5, symmetry)
+    spectrum, precision = _reconstruction(data, grid, radius)
+    if (order := len(point_group(symmetry))) > 1:
+        plain = _signal(grid, *_reconstruction(data, replace(grid, symmetry="C1"), radius))
+        if _signal(grid, spectrum, precision) / order < _SYMMETRIC_ABOVE * plain:
+            cause = f"the particles' map does not have {symmetry} symmetry on RELION's axes"
+            raise InputError("--symmetry", cause, "Check the group, or leave the option out")
+    mean = filter_by_shell(grid, spectrum, precision)
     mean = grid.blurred(mean / grid.fading(), 0.02)
     distance = grid.distance()
     mean -= np.median(mean[(distance > 0.42) & (distance < 0.5)])
@@ -61,3 +64,20 @@ def find_outline(data: Held, box: int, diameter: float | None) -> Outline:
     body &= distance < (diameter or 1) / 2
     measured = np.clip(2 * np.quantile(distance[body], 0.995), 0.2, 1)
     return Outline(grid, body.astype(np.float32), diameter or float(measured), dark)
+
+
+def _reconstruction(data: Held, grid: Grid, radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean's spectrum, and the precision of its noise."""
+    n, band = len(data), Band.flat(grid.box, radius)
+    sums, power = data.sum(
+        passes.gradient, np.zeros((6, n)), np.ones((1, n)), band=band, grid=grid, volumes=None
+    )
+    (spectrum,), (weight,) = separated(sums, 1, 1)
+    noise = np.maximum(power / n, 1e-9).astype(np.float32)[np.minimum(grid.shell(), radius)]
+    return spectrum / np.maximum(weight, 1e-12), weight / (2 * noise)
+
+
+def _signal(grid: Grid, spectrum: np.ndarray, precision: np.ndarray) -> float:
+    """How much of the images a map explains, beyond the coarsest shells, which any blob does."""
+    excess = precision * np.abs(spectrum) ** 2 - TRILINEAR_NOISE * (precision > 0)
+    return float(excess[grid.frequency() > 4].sum())

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from kindsort.particles.geometry import soft_edge
-from kindsort.particles.slices.grid import Grid
 from kindsort.particles.states.limit import Covariance, sampling_weights
 from kindsort.particles.states.model import Model
 
@@ -21,7 +20,7 @@ class Search:
     def __init__(self, model: Model, mask: np.ndarray, radius: int, seed: int) -> None:
         """`mask` is on the model's grid, and `radius` in Fourier pixels."""
         self._model, self._radius, self._seed = model, radius, seed
-        grid = Grid.for_band(model.grid.box, radius, model.grid.padding)
+        grid = model.grid.with_band(radius)
         residuals = model.residuals(radius)
         weights = sampling_weights(residuals, grid)
         # Even out the noise, but do not raise it where the views or the CTF leave little signal.

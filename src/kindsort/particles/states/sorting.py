@@ -34,6 +34,8 @@ class Sorting:
     coordinates: np.ndarray
     """(q, n) a particle's map is the mean plus these amounts of the eigenvolumes."""
     grid: Grid
+    mean: np.ndarray
+    """On the grid, in the prepared images' units."""
     eigenvolumes: np.ndarray
     """q volumes on the grid, each scaled to its standard deviation."""
     variance: np.ndarray
@@ -42,7 +44,7 @@ class Sorting:
     eigenvalues: np.ndarray
     """In units of the largest that noise alone gives."""
     noise_eigenvalues: np.ndarray
-    radius: int
+    radius: float
     """The band that was used, in Fourier pixels."""
     contrasts: np.ndarray
     """(n,) each particle's strength relative to the mean map."""

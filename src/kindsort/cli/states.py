@@ -1,0 +1,101 @@
+"""kindsort classify3d, simulate and demo"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from kindsort.cli.common import (
+    Diameter,
+    Output,
+    Overwrite,
+    PixelSize,
+    Seed,
+    Threads,
+    progress_bars,
+)
+
+_FROM_DATA = "from the data"
+
+
+def classify3d(
+    particles: Annotated[
+        Path, Argument(help="Particles with poses and CTF, such as run_data.star.")
+    ],
+    output: Output,
+    classes: Annotated[int | None, Option(help="Classes to make.", show_default=_FROM_DATA)] = None,
+    mask: Annotated[Path | None, Option(help="Sort by this region alone (MRC, 0 to 1).")] = None,
+    method: Annotated[str, Option(help="default, or the published bootstrap.")] = "default",
+    symmetry: Annotated[str, Option(help="Point group that every state has.")] = "C1",
+    pixel_size: PixelSize = None,
+    diameter: Diameter = None,
+    resolution: Annotated[
+        float | None, Option(help="Finest detail to sort by, in Angstrom.", show_default=_FROM_DATA)
+    ] = None,
+    volumes: Annotated[int, Option(help="Resampled volumes, for the bootstrap.")] = 1000,
+    eigenvolumes: Annotated[int, Option(help="Eigenvolumes, for the bootstrap.")] = 5,
+    seed: Seed = 0,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Sort cryo-EM particles with known poses into their 3D states."""
+    options = dict(locals())
+    from kindsort.jobs.classify3d import classify3d
+
+    with progress_bars() as progress:
+        states = classify3d(**options, progress=progress)
+    print(
+        f"{'Dark' if states.dark else 'Bright'} particles, {states.diameter_angstrom:.0f} A across,"
+        f" at {states.pixel_size_angstrom:g} A a pixel;"
+        f" sorted by detail down to {states.width_angstrom / states.sorting.radius:.1f} A."
+    )
+    print(states.verdict)
+    print(f"Report: {states.report}")
+
+
+def simulate(
+    output: Output,
+    maps: Annotated[list[Path] | None, Argument(help="One map for each state.")] = None,
+    phantom: Annotated[
+        str, Option(help="Without maps: one-state, two-state, three-state or motion.")
+    ] = "two-state",
+    particles: Annotated[int, Option(help="How many to make.")] = 5000,
+    box: Annotated[int | None, Option(help="The phantom's box.", show_default="64")] = None,
+    pixel_size: PixelSize = None,
+    shares: Annotated[
+        str | None, Option(help="Of the states, as 3,1.", show_default="equal")
+    ] = None,
+    snr: Annotated[float, Option(help="Signal variance over noise variance.")] = 0.05,
+    pose_error: Annotated[float, Option(help="Error of the written angles, in degrees.")] = 3.0,
+    seed: Seed = 0,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a particle set with known answers, from maps or a built-in phantom."""
+    options = dict(locals())
+    from kindsort.jobs.simulate import simulate
+
+    try:
+        options["shares"] = [float(share) for share in shares.split(",")] if shares else None
+    except ValueError:
+        raise BadParameter("give numbers with commas between", param_hint="--shares") from None
+    with progress_bars() as progress:
+        result = simulate(**options | {"maps": maps or ()}, progress=progress)
+    print(f"{particles:,} particles of {len(result.maps)} states: {result.star}")
+
+
+def demo(
+    output: Output = Path("kindsort-demo"),
+    seed: Seed = 0,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Simulate data, sort it, and compare with the truth. Needs no download."""
+    from kindsort.jobs.demo import demo
+
+    with progress_bars() as progress:
+        showings = demo(output, seed=seed, threads=threads, overwrite=overwrite, progress=progress)
+    for showing in showings:
+        print(f"{showing.job}: {showing.summary}")
+        print(f"  Error against the simulated truth: {showing.error:.1%}")
+        print(f"  Report: {showing.report}")

@@ -1,0 +1,135 @@
+"""Particles with poses in; their states, maps and report out."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kindsort.engine import Engine, Progress, no_progress
+from kindsort.errors import InputError
+from kindsort.jobs.classify2d import write_particles
+from kindsort.output import PathArg, check_folder, new_folder, write_csv
+from kindsort.particles.formats.mrc import read_map, write_mrc
+from kindsort.particles.particle_set import ParticleSet
+from kindsort.particles.read import ParticlesArg, read_particles
+from kindsort.particles.states.classify import Settings, check, classify
+from kindsort.particles.states.result import States
+from kindsort.report.states import write_report
+
+
+def classify3d(
+    particles: ParticlesArg,
+    output: PathArg | None = None,
+    *,
+    classes: int | None = None,
+    mask: PathArg | np.ndarray | None = None,
+    method: str = "default",
+    symmetry: str = "C1",
+    pixel_size: float | None = None,
+    diameter: float | None = None,
+    resolution: float | None = None,
+    volumes: int = 1000,
+    eigenvolumes: int = 5,
+    seed: int = 0,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> States:
+    """Sort particles with known poses into their structural states.
+
+    The number of `classes`, the `diameter` and the finest `resolution` to sort by are worked out
+    unless given; lengths are in Angstrom. `mask`, a map of the particles' box, limits the sorting to
+    a region. `method="bootstrap"` is the published method, with this many resampled `volumes` and
+    `eigenvolumes`. The results are written only if `output` names a folder.
+    """
+    found = read_particles(particles, pixel_size=pixel_size)
+    settings = Settings(
+        classes, method, symmetry, diameter, resolution, volumes, eigenvolumes, seed
+    )
+    check(found, settings)
+    region = None if mask is None else _read_mask(mask, found)
+    mask_files = [] if mask is None or isinstance(mask, np.ndarray) else [Path(mask)]
+    if output is not None:
+        check_folder(output, overwrite=overwrite, inputs=[*found.files, *mask_files])
+    with Engine(threads, progress) as engine:
+        states = classify(engine, found, settings, region)
+        if output is None:
+            return states
+        record = {
+            "command": "classify3d",
+            "inputs": [path.absolute() for path in found.files[:1] + mask_files],
+            "settings": vars(settings) | {"pixel_size": pixel_size, "threads": engine.threads},
+            "found": _findings(states),
+            "seconds": engine.seconds,
+        }
+        with new_folder(output, record, overwrite=overwrite) as folder, engine.stage("Writing"):
+            writers = (_write_maps, _write_tables, write_report)
+            engine.here(lambda write: write(folder, states), writers)
+    return replace(states, report=Path(output) / "report.html")
+
+
+def _read_mask(mask: PathArg | np.ndarray, particles: ParticleSet) -> np.ndarray:
+    name = "mask" if isinstance(mask, np.ndarray) else Path(mask)
+    region, pixel = read_map(name) if isinstance(name, Path) else (np.asarray(mask, "f4"), None)
+    box, wanted = particles.box, particles.pixel_size_angstrom or 1
+    remedy = f"Resample it to {box} voxels of {wanted:g} Angstrom"
+    if region.shape != (box,) * 3:
+        size = " x ".join(map(str, region.shape))
+        raise InputError(name, f"the mask is {size} voxels, but the box is {box}", remedy)
+    if pixel and abs(pixel / wanted - 1) > 0.02:
+        raise InputError(name, f"the mask's voxels are {pixel:g} Angstrom", remedy)
+    if not (region.min() > -0.05 and 0.5 < region.max() < 1.05):
+        cause = f"its values run from {region.min():.3g} to {region.max():.3g}, unlike a mask's"
+        raise InputError(name, cause, "Give a map that is 1 in the region and 0 outside")
+    return np.clip(region, 0, 1)
+
+
+def _findings(states: States) -> dict[str, Any]:
+    sorting = states.sorting
+    return {
+        "verdict": states.verdict,
+        "kind": states.kind,
+        "classes": len(states.maps),
+        "states": None if states.kind == "continuous" else sorting.judgement.classes,
+        "sizes": states.sizes,
+        "expected_error": round(states.expected_error, 5),
+        "class_resolutions_angstrom": np.round(states.resolutions_angstrom, 2),
+        "real_components": sorting.real_components,
+        "eigenvalues": sorting.eigenvalues,
+        "noise_eigenvalues": sorting.noise_eigenvalues,
+        "particles": len(states.particles),
+        "box": states.particles.box,
+        "pixel_size": states.pixel_size_angstrom,
+        "ctf": states.particles.ctf is not None,
+        "dark": states.dark,
+        "diameter_angstrom": round(states.diameter_angstrom, 1),
+        "resolution_angstrom": round(states.width_angstrom / sorting.radius, 2),
+        "angle_error_degrees": sorting.angle_error_degrees,
+    }
+
+
+def _write_tables(folder: Path, states: States) -> None:
+    axes = {f"z{n}": z.round(4).tolist() for n, z in enumerate(states.coordinates.T, 1)}
+    write_particles(folder, states.particles, states.classes, states.confidence, {}, axes)
+    curves = {f"class_{n:03d}": m.fsc[1:].round(4).tolist() for n, m in enumerate(states.maps, 1)}
+    shells = np.arange(1, states.particles.box // 2 + 1)
+    resolutions = (states.width_angstrom / shells).round(3).tolist()
+    write_csv(folder / "fsc.csv", {"resolution_angstrom": resolutions} | curves)
+
+
+def _write_maps(folder: Path, states: States) -> None:
+    def write(name: str, volume: np.ndarray) -> None:
+        write_mrc(folder / f"{name}.mrc", volume, states.width_angstrom / len(volume))
+
+    for number, found in enumerate(states.maps, 1):
+        write(f"class_{number:03d}", found.whole)
+        for half, volume in enumerate(found.halves, 1):
+            write(f"half{half}_class_{number:03d}", volume)
+    write("mean", states.mean_map)
+    write("variance", states.variance_map())
+    for index in range(states.coordinates.shape[1]):
+        write(f"eigenvolume_{index + 1:03d}", states.eigenvolume(index))
+    for index in range(states.sorting.real_components):
+        for step, volume in enumerate(states.series(index), 1):
+            write(f"series_z{index + 1}_{step}", volume)

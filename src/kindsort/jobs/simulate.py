@@ -1,0 +1,152 @@
+"""Maps or a built-in phantom in; a particle set with known answers out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import mrcfile
+import numpy as np
+
+from kindsort.engine import Engine, Progress, no_progress
+from kindsort.errors import InputError
+from kindsort.output import PathArg, check_folder, new_folder, write_csv
+from kindsort.particles.formats.mrc import read_map, write_mrc
+from kindsort.particles.formats.relion import ANGLES, ORIGINS
+from kindsort.particles.particle_set import row_ranges
+from kindsort.particles.read import stack_table
+from kindsort.particles.simulation.experiment import PER_MICROGRAPH, Experiment
+from kindsort.particles.simulation.phantoms import PHANTOMS, phantom_maps
+from kindsort.particles.slices.projector import Projector
+
+_PHANTOM_WIDTH_ANGSTROM = 320
+_PIXELS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class Simulation:
+    star: Path
+    states: np.ndarray
+    """(n,) each particle's true state, from 1."""
+    maps: list[np.ndarray]
+
+    def error(self, classes: np.ndarray) -> float:
+        """The share of particles outside their state's class, with classes matched one to one."""
+        from scipy.optimize import linear_sum_assignment
+
+        table = np.zeros((classes.max(), self.states.max()))
+        np.add.at(table, (classes - 1, self.states - 1), 1)
+        return float(1 - table[linear_sum_assignment(table, maximize=True)].sum() / len(classes))
+
+
+def simulate(
+    output: PathArg,
+    maps: Sequence[PathArg | np.ndarray] = (),
+    *,
+    phantom: str = "two-state",
+    particles: int = 5000,
+    box: int | None = None,
+    pixel_size: float | None = None,
+    shares: Sequence[float] | None = None,
+    snr: float = 0.05,
+    pose_error: float = 3.0,
+    seed: int = 0,
+    threads: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Simulation:
+    """Write particles.star and particles.mrcs, with truth.csv and the states' maps.
+
+    Each of `maps`, files or cubic arrays, is one state; without any, a phantom is drawn in a `box`
+    of 64. `snr` is the signal's variance in the particle over the noise's. The STAR file's
+    orientations are off by `pose_error` degrees, root mean square.
+    """
+    for option, value, low, high in (
+        ("--particles", particles, 1, 10**7),
+        ("--box", 64 if box is None else box, 16, 512),
+        ("--pixel-size", 1 if pixel_size is None else pixel_size, 0.1, 100),
+        ("--snr", snr, 1e-6, 1e6),
+        ("--pose-error", pose_error, 0, 90),
+        ("the number of maps", len(maps), 0, 32),
+    ):
+        if not low <= value <= high:
+            raise InputError(option, f"{value:g} is out of range", f"Give {low:g} to {high:g}")
+    volumes, pixel = _states(maps, phantom, box, pixel_size)
+    weights = np.ones(len(volumes)) if shares is None else np.array(shares, float)
+    if len(weights) != len(volumes) or not (np.isfinite(weights) & (weights > 0)).all():
+        raise InputError("--shares", "they do not fit", f"Give {len(volumes)} positive numbers")
+    files = [source for source in maps if not isinstance(source, np.ndarray)]
+    check_folder(output, overwrite=overwrite, inputs=files)
+    experiment = Experiment.drawn(particles, weights, len(volumes[0]), pose_error, seed)
+    settings = {"particles": particles, "shares": weights / weights.sum(), "snr": snr}
+    settings |= {"pixel_size": pixel, "pose_error": pose_error, "seed": seed}
+    record = {"command": "simulate", "inputs": files if maps else [phantom], "settings": settings}
+    with new_folder(output, record, overwrite=overwrite) as folder:
+        for number, volume in enumerate(volumes, 1):
+            write_mrc(folder / f"state_{number:03d}.mrc", volume, pixel)
+        _write_tables(folder, experiment, len(volumes[0]), pixel)
+        with Engine(threads, progress) as engine, engine.stage("Simulating"):
+            _write_stack(engine, folder / "particles.mrcs", experiment, volumes, pixel, snr, seed)
+    return Simulation(Path(output) / "particles.star", experiment.states + 1, volumes)
+
+
+def _states(
+    maps: Sequence[PathArg | np.ndarray], phantom: str, box: int | None, pixel_size: float | None
+) -> tuple[list[np.ndarray], float]:
+    if not len(maps):
+        if phantom not in PHANTOMS:
+            raise InputError("--phantom", f"{phantom!r} is unknown", f"Give {', '.join(PHANTOMS)}")
+        box = box or 64
+        return phantom_maps(phantom, box), pixel_size or _PHANTOM_WIDTH_ANGSTROM / box
+    volumes = []
+    for source in maps:
+        given = isinstance(source, np.ndarray)
+        volume, header_size = (source, None) if given else read_map(Path(source))  # type: ignore[arg-type]
+        name, volume = "array" if given else str(source), np.asarray(volume, np.float32)
+        box, pixel_size = box or len(volume), pixel_size or header_size
+        if volume.shape != (box,) * 3 or not np.isfinite(volume).all() or not volume.any():
+            cause = f"it is not a map of {box} voxels a side with density in it"
+            raise InputError(name, cause, "Give maps of one size, and no other --box")
+        if not pixel_size:
+            raise InputError(name, "it gives no pixel size", "Add --pixel-size")
+        volumes.append(volume)
+    assert pixel_size
+    return volumes, pixel_size
+
+
+def _write_tables(folder: Path, experiment: Experiment, box: int, pixel: float) -> None:
+    n, ctf = len(experiment.states), experiment.ctf
+    columns = dict(zip(ANGLES, experiment.given_angles_degrees.T, strict=True))
+    columns |= zip(ORIGINS, experiment.given_origins_pixels.T * pixel, strict=True)
+    columns |= {
+        "rlnDefocusU": ctf.defocus_u_angstrom,
+        "rlnDefocusV": ctf.defocus_v_angstrom,
+        "rlnDefocusAngle": ctf.defocus_angle_degrees,
+        "rlnMicrographName": np.array([f"{i // PER_MICROGRAPH + 1:05d}.mrc" for i in range(n)]),
+    }
+    table = stack_table("simulation", "particles.mrcs", n, box, pixel).with_columns(columns)
+    table.write(folder / "particles.star")
+    truth = {"image": table.texts("rlnImageName"), "state": (experiment.states + 1).tolist()}
+    poses = np.hstack([experiment.angles_degrees, experiment.origins_pixels * pixel])
+    truth |= zip((*ANGLES, *ORIGINS), poses.T.round(4).tolist(), strict=True)
+    write_csv(folder / "truth.csv", truth)
+
+
+def _write_stack(
+    engine: Engine,
+    path: Path,
+    experiment: Experiment,
+    maps: list[np.ndarray],
+    pixel: float,
+    snr: float,
+    seed: int,
+) -> None:
+    n, box, projector = len(experiment.states), len(maps[0]), Projector(maps, pixel)
+    with mrcfile.new_mmap(path, (n, box, box), mrc_mode=2) as mrc:
+        mrc.set_image_stack()
+        mrc.voxel_size = pixel
+        start = mrc.header.nbytes
+    shared = {"projector": projector, "gain": experiment.gain(projector, snr), "seed": seed}
+    with path.open("r+b") as file:
+        file.seek(start)
+        chunks = row_ranges(n, _PIXELS_AT_ONCE // box**2)
+        file.writelines(engine.stream(experiment.noisy, chunks, **shared))  # type: ignore[arg-type]

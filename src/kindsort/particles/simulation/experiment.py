@@ -1,0 +1,82 @@
+"""A simulated experiment: who is in which state and pose, and the images that result."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from kindsort.particles.ctf import Ctf
+from kindsort.particles.geometry import (
+    distance_from_centre,
+    euler_angles,
+    rotation_matrices,
+    turned,
+)
+from kindsort.particles.slices.projector import Projector
+
+PER_MICROGRAPH = 200
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """The truth about n particles, and the poses that a refinement might have given them."""
+
+    states: np.ndarray
+    """(n,) from 0."""
+    angles_degrees: np.ndarray
+    origins_pixels: np.ndarray
+    contrasts: np.ndarray
+    ctf: Ctf
+    given_angles_degrees: np.ndarray
+    given_origins_pixels: np.ndarray
+
+    @classmethod
+    def drawn(
+        cls, n: int, shares: np.ndarray, box: int, pose_error_degrees: float, seed: int
+    ) -> Self:
+        """Even views, a defocus for each micrograph, and contrast that varies by a tenth."""
+        rng = np.random.default_rng(seed)
+        rot, psi = rng.uniform(-180, 180, (2, n))
+        angles = np.stack([rot, np.degrees(np.arccos(rng.uniform(-1, 1, n))), psi], 1)
+        origins = rng.normal(0, 0.02 * box, (n, 2))
+        micrograph, ones = np.arange(n) // PER_MICROGRAPH, np.ones(n)
+        defocus, angle = rng.uniform((12_000, 0), (30_000, 180), (micrograph[-1] + 1, 2)).T
+        ctf = Ctf(
+            defocus_u_angstrom=defocus[micrograph] + 300,
+            defocus_v_angstrom=defocus[micrograph] - 300,
+            defocus_angle_degrees=angle[micrograph],
+            voltage_kv=300 * ones,
+            spherical_aberration_mm=2.7 * ones,
+            amplitude_contrast=0.1 * ones,
+            phase_shift_degrees=0 * ones,
+            b_factor_angstrom2=0 * ones,
+            scale=ones,
+            phase_flipped=ones < 0,
+            premultiplied=ones < 0,
+        )
+        error = np.radians(pose_error_degrees) / np.sqrt(3)
+        given = euler_angles(turned(rotation_matrices(angles), rng.normal(0, error, (n, 3))))
+        # The shifts are off by about as much as the angles move a typical part of the particle.
+        shifted = origins + rng.normal(0, error * box / 10, (n, 2))
+        states = rng.choice(len(shares), n, p=shares / shares.sum())
+        return cls(states, angles, origins, rng.lognormal(0, 0.1, n), ctf, given, shifted)
+
+    def clean(self, rows: slice, projector: Projector) -> np.ndarray:
+        """(n, box, box) images without noise."""
+        poses = self.angles_degrees[rows], self.origins_pixels[rows]
+        images = projector.images(self.states[rows], *poses, self.ctf[rows])
+        return images * self.contrasts[rows, None, None].astype(np.float32)
+
+    def gain(self, projector: Projector, snr: float) -> float:
+        """What gives the images this variance, within 0.4 box widths of their centre."""
+        images = self.clean(slice(100), projector)
+        box = images.shape[-1]
+        return float(np.sqrt(snr / images[:, distance_from_centre(box, 2) < 0.4 * box].var()))
+
+    def noisy(self, rows: slice, *, projector: Projector, gain: float, seed: int) -> np.ndarray:
+        """(n, box, box) images in white noise of unit variance."""
+        images = self.clean(rows, projector) * gain
+        images += np.random.default_rng([seed, rows.start]).standard_normal(
+            images.shape, np.float32
+        )
+        return images

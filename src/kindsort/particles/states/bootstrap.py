@@ -1,0 +1,163 @@
+"""The published method: H. Y. Liao and J. Frank, Classification by bootstrapping in single
+particle methods (2010)."""
+
+import numpy as np
+from scipy.sparse.linalg import svds
+
+from kindsort.learn.mixture import Evidence, Mixture
+from kindsort.particles.geometry import soft_edge
+from kindsort.particles.slices.grid import Grid
+from kindsort.particles.slices.slices import Slices, interleaved, projectable, separated
+from kindsort.particles.states import passes
+from kindsort.particles.states.chunks import Band, Chunk, Held
+from kindsort.particles.states.limit import Covariance
+from kindsort.particles.states.outline import Outline
+from kindsort.particles.states.search import ABOVE_NOISE
+from kindsort.particles.states.sorting import Sorting, judge
+
+# The paper reduces its images to 65 pixels and filters them at 0.1 cycles a pixel.
+PAPER_CUTOFF = 6.5
+_EDGE = 4  # Fourier pixels over which the filter falls, half of them beyond the cutoff
+_DRAWS_AT_ONCE = 16
+
+
+class Bootstrap:
+    """Low-passed reconstructions from draws with replacement. Volumes are cut to the mask."""
+
+    def __init__(self, data: Held, grid: Grid, cutoff: float, mask: np.ndarray) -> None:
+        self.data, self.grid, self.mask = data, grid, mask
+        self.band = Band.flat(grid.box, self.radius(cutoff))
+        self._low_pass = soft_edge(grid.frequency(), cutoff - _EDGE / 2, _EDGE)
+        self._as_given = np.zeros((6, len(data)))
+        self._slices = data.derive(_slices, band=self.band)
+        (spectrum,), (weight,) = self._sums(np.ones((1, len(data))))
+        # Where next to nothing was measured, the reconstruction is damped and not blown up.
+        self._floor = 1e-3 * np.median(weight[grid.frequency() < cutoff])
+        self._gain = self._low_pass / (weight + self._floor)
+        self._unfiltered_mean = grid.inverse(spectrum / (weight + self._floor)) / grid.fading()
+
+    @staticmethod
+    def radius(cutoff: float) -> int:
+        return int(np.ceil(cutoff + _EDGE / 2))
+
+    def eigenvolumes(self, draws: int, count: int, seed: int) -> tuple[np.ndarray, ...]:
+        """The draws' mean, their `count` leading eigenvolumes scaled to one standard deviation,
+        and their voxel variance."""
+        n, rng, inside = len(self.data), np.random.default_rng(seed), self.mask > 0
+        table = np.empty((draws, inside.sum()), np.float32)
+        total = np.zeros(self.mask.shape)
+        for start in range(0, draws, _DRAWS_AT_ONCE):
+            picks = rng.integers(n, size=(min(_DRAWS_AT_ONCE, draws - start), n))
+            spectra, weights = self._sums(np.stack([np.bincount(p, minlength=n) for p in picks]))
+            volumes = self.grid.inverse(spectra * self._low_pass / (weights + self._floor))
+            volumes /= self.grid.fading()
+            total += volumes.sum(0)
+            table[start : start + len(picks)] = volumes[:, inside] * self.mask[inside]
+        table -= table.mean(0, dtype=float).astype(np.float32)
+        _, values, axes = svds(table, count, v0=rng.standard_normal(min(table.shape)))
+        found = np.zeros((count + 1, *self.mask.shape), np.float32)
+        found[:count, inside] = (axes * values[:, None] / np.sqrt(draws - 1))[::-1]
+        found[count, inside] = np.einsum("dv,dv->v", table, table) / (draws - 1)
+        return (total / draws).astype(np.float32), found[:count], found[count]
+
+    def limit(self) -> Covariance:
+        """What the draws' covariance tends to."""
+        mean = interleaved([projectable(self.grid, self._unfiltered_mean)])
+        residuals = self.data.derive(
+            passes.residuals,
+            self._as_given,
+            np.ones((1, len(self.data))),
+            band=self.band,
+            grid=self.grid,
+            volumes=mean,
+        )
+        return Covariance(residuals, self.grid, self._gain, self.mask)
+
+    def products(self, mean: np.ndarray, eigenvolumes: np.ndarray) -> np.ndarray:
+        """(2 + q, 2 + q, n) inner products among each low-passed image and its projections of the
+        mean and the eigenvolumes."""
+        shells = np.arange(self.band.radius + 1)
+        along_axis = np.interp(shells, self.grid.frequencies()[0], self._low_pass[0, 0])
+        volumes = interleaved([projectable(self.grid, volume) for volume in (mean, *eigenvolumes)])
+        products = self._slices.join(_products, grid=self.grid, volumes=volumes, gains=along_axis)
+        kept = [0, *range(4, 5 + len(eigenvolumes))]
+        return products[np.ix_(kept, kept)].astype(float)
+
+    def _sums(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sums = self._slices.sum(_backproject, counts.astype(np.float32), grid=self.grid)
+        return separated(sums, len(counts), len(counts))
+
+
+def sort_particles(
+    data: Held,
+    outline: Outline,
+    *,
+    cutoff: float,
+    draws: int,
+    components: int,
+    classes: int | None,
+    mask: np.ndarray | None,
+    seed: int,
+) -> Sorting:
+    """Resample, take eigenvolumes, fit each particle to them, and cluster by k-means."""
+    from sklearn.cluster import KMeans
+
+    radius = Bootstrap.radius(cutoff)
+    grid = Grid.for_band(outline.grid.box, radius, 1.5, outline.grid.symmetry)
+    region = outline.sphere(grid) if mask is None else grid.mask_from_map(mask)
+    with data.engine.stage("Resampling", -(-draws // _DRAWS_AT_ONCE)):
+        bootstrap = Bootstrap(data, grid, cutoff, region)
+        mean, eigenvolumes, variance = bootstrap.eigenvolumes(draws, components, seed)
+    with data.engine.stage("Sorting", 28):
+        products = bootstrap.products(mean * outline.sphere(grid), eigenvolumes)
+        # Images and projections have no mean level, so unit length is unit variance.
+        lengths = np.sqrt(np.einsum("aan->an", products)) + 1e-30
+        products /= lengths * lengths[:, None]
+        fit = Evidence(products[2:, 2:], products[2:, 0] - products[2:, 1])
+        alphas = fit.least_squares()
+        # The paper is told the number of classes; judging it takes the noise's size as well.
+        misfit = 2 - 2 * products[0, 1] - (alphas * fit.score).sum(0)
+        noise = np.median(misfit) / (np.pi * cutoff**2)
+        limit = bootstrap.limit()
+        eigenvalues, null = limit.eigenvectors(seed)[0], limit.scrambled(seed).eigenvectors(seed)[0]
+        real = min(int((eigenvalues > ABOVE_NOISE * null[0]).sum()), components)
+        evidence = Evidence(fit.precision / noise, fit.score / noise)
+        judgement = judge(evidence, real)
+        classes = classes or judgement.classes
+        labels = KMeans(classes, n_init=10, random_state=seed).fit_predict(alphas.T)
+        clusters = Mixture.of_classes(evidence, np.eye(classes)[:, labels])
+        probabilities = clusters.fit(evidence, 0, spread_steps=5).posterior(evidence).probabilities
+    # An alpha is in units of the mean's projection, and an eigenvolume is to be one deviation.
+    deviations = alphas.std(1) + 1e-30
+    scales = (deviations * np.median(lengths[1] / lengths[2:], axis=1)).astype(np.float32)
+    contrasts = products[0, 1] * lengths[0] / lengths[1]
+    return Sorting(
+        judgement=judgement,
+        labels=labels,
+        probabilities=probabilities,
+        coordinates=(alphas - alphas.mean(1, keepdims=True)) / deviations[:, None],
+        grid=grid,
+        mean=mean * outline.sphere(grid),
+        eigenvolumes=eigenvolumes * scales[:, None, None, None],
+        variance=variance * len(data),
+        real_components=real,
+        eigenvalues=eigenvalues / null[0],
+        noise_eigenvalues=null / null[0],
+        radius=cutoff,
+        contrasts=contrasts,
+    )
+
+
+def _slices(chunk: Chunk, *, band: Band) -> Slices:
+    return band.slices(chunk, np.zeros((6, len(chunk.values))))
+
+
+def _backproject(slices: Slices, counts: np.ndarray, *, grid: Grid) -> np.ndarray:
+    return slices.backproject(grid, counts.T, counts.T)
+
+
+def _products(slices: Slices, *, grid: Grid, volumes: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    low_pass = np.interp(np.hypot(slices.kx, slices.ky), np.arange(len(gains)), gains)
+    values = slices.values * low_pass.astype(np.float32)
+    filtered = Slices(values, slices.ctf, slices.rotations, slices.kx, slices.ky)
+    return filtered.inner_products(grid, volumes).transpose(1, 2, 0)

@@ -1,0 +1,134 @@
+"""From a particle set to its states: check, prepare, sort, reconstruct."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kindsort.engine import Engine
+from kindsort.errors import InputError
+from kindsort.particles.particle_set import ParticleSet
+from kindsort.particles.states import default
+from kindsort.particles.states.chunks import prepared
+from kindsort.particles.states.maps import reconstruct
+from kindsort.particles.states.outline import find_outline
+from kindsort.particles.states.result import States
+from kindsort.particles.states.sorting import Sorting
+from kindsort.particles.symmetry import point_group
+
+METHODS = ("default", "bootstrap")
+FEWEST_PARTICLES, FEWEST_PER_CLASS, MOST_CLASSES = 100, 50, 100
+MOST_DRAWS, MOST_EIGENVOLUMES = 100_000, 20
+# Bands in Fourier pixels: what is prepared unless asked otherwise, and what may be asked for.
+_RADIUS, _NARROWEST, _WIDEST, _WIDEST_BOOTSTRAP = 32, 4, 96, 16
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `kindsort.classify3d`."""
+
+    classes: int | None = None
+    method: str = "default"
+    symmetry: str = "C1"
+    diameter_angstrom: float | None = None
+    resolution_angstrom: float | None = None
+    volumes: int = 1000
+    eigenvolumes: int = 5
+    seed: int = 0
+
+
+def check(particles: ParticleSet, settings: Settings) -> None:
+    """Refuse what cannot be done, before any image is read."""
+    n, source, classes = len(particles), particles.source, settings.classes
+    if particles.angles_degrees is None:
+        cause = "it has no poses (rlnAngleRot, rlnAngleTilt, rlnAnglePsi)"
+        raise InputError(source, cause, "Give the output of a 3D refinement, or use classify2d")
+    if not np.ptp(particles.angles_degrees[:, :2], axis=0).any():
+        cause = "all its particles have the same view, so it has no 3D poses"
+        raise InputError(source, cause, "Give the output of a 3D refinement")
+    if not particles.pixel_size_angstrom:
+        raise InputError(source, "it gives no pixel size", "Add --pixel-size")
+    if n < FEWEST_PARTICLES:
+        remedy = f"Give at least {FEWEST_PARTICLES}"
+        raise InputError(source, f"{n} particles are too few to sort in 3D", remedy)
+    most = min(n // FEWEST_PER_CLASS, MOST_CLASSES)
+    if classes is not None and not 1 <= classes <= most:
+        cause = f"its {n} particles cannot bear {classes} classes"
+        raise InputError(source, cause, f"Give --classes from 1 to {most}, or leave it out")
+    if settings.method not in METHODS:
+        raise InputError("--method", f"{settings.method!r} is unknown", "Give default or bootstrap")
+    point_group(settings.symmetry)
+    width = particles.box * particles.pixel_size_angstrom
+    widest = _WIDEST if settings.method == "default" else _WIDEST_BOOTSTRAP
+    finest = width / min(widest, particles.box // 2 - 2 * (settings.method == "bootstrap"))
+    for option, value, low, high in (
+        ("--diameter", settings.diameter_angstrom, 0.2 * width, width),
+        ("--resolution", settings.resolution_angstrom, finest, width / _NARROWEST),
+        ("--eigenvolumes", settings.eigenvolumes, 1, MOST_EIGENVOLUMES),
+        ("--volumes", settings.volumes, settings.eigenvolumes + 2, MOST_DRAWS),
+    ):
+        if value is not None and not low * 0.999 <= value <= high * 1.001:
+            remedy = f"Give a value from {low:.6g} to {high:.6g}"
+            raise InputError(option, f"{value:g} is out of range for {source}", remedy)
+
+
+def classify(
+    engine: Engine, particles: ParticleSet, settings: Settings, mask: np.ndarray | None
+) -> States:
+    """Sort particles that passed `check`. `mask` is a map of their box, from 0 to 1."""
+    assert particles.pixel_size_angstrom
+    box, width = particles.box, particles.box * particles.pixel_size_angstrom
+    asked = settings.resolution_angstrom and width / settings.resolution_angstrom
+    radius = min(max(round(asked or 0), _RADIUS), box // 2)
+    with engine.stage("Reading the particles", 2):
+        data = prepared(engine, particles, radius)
+        diameter = settings.diameter_angstrom and settings.diameter_angstrom / width
+        outline = find_outline(data, box, diameter, settings.symmetry)
+    if settings.method == "bootstrap":
+        from kindsort.particles.states import bootstrap
+
+        sorting = bootstrap.sort_particles(
+            data,
+            outline,
+            cutoff=asked or min(bootstrap.PAPER_CUTOFF, box // 2 - 2),
+            draws=settings.volumes,
+            components=settings.eigenvolumes,
+            classes=settings.classes,
+            mask=mask,
+            seed=settings.seed,
+        )
+    else:
+        sorting = default.sort_particles(
+            data,
+            outline,
+            radius=min(round(asked or radius), radius),
+            whole_band=bool(asked),
+            classes=settings.classes,
+            mask=mask,
+            seed=settings.seed,
+        )
+    del data
+    sorting = _in_order(sorting)
+    with engine.stage("Making the class maps", len(sorting.probabilities)):
+        maps = [
+            reconstruct(
+                engine,
+                particles[np.flatnonzero(sorting.labels == label)],
+                size=len(particles),
+                symmetry=settings.symmetry,
+                diameter=outline.diameter,
+                sign=-1 if outline.dark else 1,
+            )
+            for label in range(len(sorting.probabilities))
+        ]
+    diameter = outline.diameter * width
+    return States(particles, settings.method, sorting, maps, diameter, outline.dark, engine.seconds)
+
+
+def _in_order(sorting: Sorting) -> Sorting:
+    """States from the largest down, and stretches of a motion along its first coordinate."""
+    k = len(sorting.probabilities)
+    sizes = np.bincount(sorting.labels, minlength=k)
+    places = np.bincount(sorting.labels, sorting.coordinates[0], k) / np.maximum(sizes, 1)
+    order = np.argsort(places if sorting.judgement.kind == "continuous" else -sizes, kind="stable")
+    labels = order.argsort()[sorting.labels]
+    return replace(sorting, labels=labels, probabilities=sorting.probabilities[order])

@@ -1,0 +1,85 @@
+"""The report of a 3D classification."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kindsort.particles.states.result import SERIES_QUANTILES, States
+from kindsort.report import states_charts
+from kindsort.report.figures import colour, grey_url, signed_url
+from kindsort.report.page import write_page
+
+_LARGEST_PICTURE = 96
+
+
+def write_report(folder: Path, states: States) -> None:
+    sorting, box = states.sorting, min(states.particles.box, _LARGEST_PICTURE)
+    grid = sorting.grid
+    variance = states.variance_map(box)
+    # Slices go through the place that varies most, since that is what the reader came to see.
+    spot = np.unravel_index(variance.argmax(), variance.shape)
+    spot = spot if sorting.real_components else (box // 2,) * 3
+    maps = [grid.to_map(grid.from_map(found.whole), box) for found in states.maps]
+    smooth = [grid.to_map(grid.blurred(grid.from_map(m), 0.015), box) for m in maps]
+    differences = [volume - smooth[0] for volume in smooth[1:]]
+    components = [states.eigenvolume(index, box) for index in range(sorting.real_components)]
+    classes = [
+        {
+            "number": index + 1,
+            "colour": colour(index),
+            "count": int(size),
+            "share": size / len(states.particles),
+            "confidence": states.confidence[sorting.labels == index].mean() if size else 0,
+            "resolution": states.resolutions_angstrom[index],
+            "pictures": pictures,
+        }
+        for index, (size, pictures) in enumerate(zip(states.sizes, _grey(maps, spot), strict=True))
+    ]
+    write_page(
+        folder / "report.html",
+        "states.html",
+        name=Path(states.particles.source).name,
+        states=states,
+        classes=classes,
+        spot=[round(index * states.particles.box / box) for index in spot],
+        differences=_signed(differences, spot),
+        variance=_grey([variance], spot)[0],
+        components=[_signed([volume], spot)[0] for volume in components],
+        series=[_series(states, index) for index in range(len(components))],
+        quantiles=SERIES_QUANTILES,
+        charts=states_charts.charts(states),
+        warnings=states_charts.warnings(states),
+    )
+
+
+def _views(volumes: list[np.ndarray], spot: Any) -> list[np.ndarray]:
+    """(volumes, 3, box, box) projections along z, y and x, and likewise slices through a voxel."""
+    projections = [[volume.sum(axis) for axis in range(3)] for volume in volumes]
+    slices = [[volume.take(spot[axis], axis) for axis in range(3)] for volume in volumes]
+    return [np.array(views)[..., ::-1, :] for views in (projections, slices) if volumes]
+
+
+def _grey(volumes: list[np.ndarray], spot: Any) -> list[list[str]]:
+    """Six pictures of each volume, on scales that all share."""
+    kinds = [(views, np.quantile(views, (0.002, 0.9995))) for views in _views(volumes, spot)]
+    return [
+        [grey_url(image, *limits) for views, limits in kinds for image in views[index]]
+        for index in range(len(volumes))
+    ]
+
+
+def _signed(volumes: list[np.ndarray], spot: Any) -> list[list[str]]:
+    kinds = [(views, np.abs(views).max()) for views in _views(volumes, spot)]
+    return [
+        [signed_url(image, limit) for views, limit in kinds for image in views[index]]
+        for index in range(len(volumes))
+    ]
+
+
+def _series(states: States, index: int) -> list[str]:
+    """Projections of a series, along the axis that shows the most change."""
+    series = states.series(index)
+    axis = max((1, 2, 3), key=lambda axis: (series[-1:] - series[:1]).sum(axis).var())
+    images = series.sum(axis)[:, ::-1]
+    return [grey_url(image, images.min(), images.max()) for image in images]

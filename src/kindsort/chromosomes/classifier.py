@@ -20,6 +20,7 @@ from kindsort.learn.rbf_network import Network, log_softmax
 CLASSES = len(LABELS)
 LENGTH, WIDTH, AREA, DENSITY = range(4)
 _FEWEST_FOR_SCALE = 5
+_SAMPLE_FOR_BANDING = 11
 _WEIGHT_OF_SILENCE = 0.3
 
 
@@ -138,10 +139,13 @@ class Model:
 
     def context_of(self, strips: np.ndarray, sizes: np.ndarray) -> Context:
         """As `context`, from a `stack`."""
-        alone = {name: banding.score(strips, sizes) for name, banding in self.bandings.items()}
-        name = min(alone, key=lambda name: _misfit(alone[name]))
+        name, *others = self.bandings
+        if others:
+            few = np.s_[:: max(1, len(strips) // _SAMPLE_FOR_BANDING)]
+            tried = {key: one.score(strips[few], sizes[few]) for key, one in self.bandings.items()}
+            name = min(tried, key=lambda key: _misfit(tried[key]))
         banding = self.bandings[name]
-        return Context(name, banding, banding.cell_scale(sizes, alone[name]))
+        return Context(name, banding, banding.cell_scale(sizes, banding.score(strips, sizes)))
 
 
 def stack(chromosomes: Sequence[Chromosome]) -> tuple[np.ndarray, np.ndarray]:

@@ -28,7 +28,7 @@ def read_grey(path: Path) -> np.ndarray:
         with Image.open(path, formats=_FORMATS) as picture:
             if picture.width * picture.height > MAX_MEGAPIXELS * 1e6:
                 raise Image.DecompressionBombError
-            frames = getattr(picture, "n_frames", 1)
+            several = getattr(picture, "is_animated", False) and picture.format != "MPO"
             grey = np.asarray(picture.convert("F"))
             if picture.mode in ("RGBA", "LA", "P") and picture.has_transparency_data:
                 grey = _on_backdrop(grey, np.asarray(picture.convert("RGBA"))[..., 3] / 255)
@@ -39,8 +39,8 @@ def read_grey(path: Path) -> np.ndarray:
     except (OSError, ValueError, SyntaxError, EOFError, TypeError):
         remedy = "Give a whole TIFF, PNG, BMP or JPEG file"
         raise InputError(path, "it cannot be read as a picture", remedy) from None
-    if frames > 1:
-        raise InputError(path, f"it holds {frames} pictures", "Save each in a file of its own")
+    if several:
+        raise InputError(path, "it holds several pictures", "Save each in a file of its own")
     return as_grey(grey, path)
 
 

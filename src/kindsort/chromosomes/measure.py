@@ -49,7 +49,7 @@ def measure(stain: np.ndarray, mask: np.ndarray, hidden: np.ndarray | None = Non
     strips = [_halve(across(layer, fine, _REACH_IN_WIDTHS * width, 2 * LANES)) for layer in small]
     strip, cover = strips[:2]
     if hidden is not None:
-        strip = _bridge(strip, strips[2] > 0.2)
+        strip = _bridge(strip, strips[2] > 0.03)
     density = max(float(strip[:, LANES // 4 : -LANES // 4].mean()), 1e-12)
     widths = cover.mean(1, keepdims=True) * np.float32(2 * _REACH_IN_WIDTHS)
     return Chromosome(

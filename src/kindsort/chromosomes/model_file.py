@@ -34,8 +34,8 @@ def save_model(path: Path, model: Model) -> None:
 
 
 def load_model(source: PathArg | Model | None = None) -> Model:
-    """The model in a file; by default the shipped one."""
-    if source is None:
+    """The model in a file; by default, or given "shipped", the shipped one."""
+    if source is None or (str(source) == "shipped" and not Path("shipped").is_file()):
         return _shipped()
     if isinstance(source, Model):
         return source

@@ -8,8 +8,9 @@ from kindsort.chromosomes.classes import LABELS
 
 _CLEARLY_VERTICAL = 0.5
 _MOSTLY = 0.85
-# The waist of these is central or faint, but their p end holds less stain than their q end.
+# The waist of these is central or faint, but their p end is paler or narrower than their q end.
 _PALE_P_END = [LABELS.index(label) for label in ("1", "13", "14", "15", "Y")]
+_NARROW_P_END = [LABELS.index(label) for label in ("21", "22")]
 
 
 def upside_down(strips: np.ndarray, classes: np.ndarray, descent: np.ndarray) -> np.ndarray:
@@ -25,8 +26,9 @@ def upside_down(strips: np.ndarray, classes: np.ndarray, descent: np.ndarray) ->
     waists, usual = waist(strips), np.exp(near_usual_place(classes))
     hints = ((waists - waists[:, ::-1]) * usual).sum(1)
     quarter = strips.shape[1] // 4
-    heavier_end = (strips[:, -quarter:] - strips[:, :quarter]).sum((1, 2))
-    hints = np.where(np.isin(classes, _PALE_P_END), heavier_end, hints)
+    rise = (strips[:, -quarter:] - strips[:, :quarter]).sum(1)
+    hints = np.where(np.isin(classes, _PALE_P_END), rise.sum(1), hints)
+    hints = np.where(np.isin(classes, _NARROW_P_END), rise[:, -1], hints)
     signs = np.ones(len(strips))
     for label in np.unique(classes):
         own = classes == label

@@ -38,8 +38,8 @@ def reasons_to_review(scores: Scores, assignment: Assignment, complete: bool) ->
     if assignment.doubt > (_CHANGED_DOUBT if changed else _NORMAL_DOUBT):
         rival = iscn(np.repeat(np.arange(len(LABELS)), assignment.rival_counts))
         reasons.append(f"it could also be {rival}")
-    if len(lost := np.flatnonzero(excess[:X] < 0)):
-        reasons.append(f"the missing {_names(lost)} may have been lost from the slide")
+    if (excess < 0).any():
+        reasons.append("the missing chromosome may have been lost in preparation")
     elif abs(excess).sum() > 1:
         reasons.append("several changes in one cell are more often errors")
     if changed and (unsure := support < np.where(excess[classes] > 0, _SURE_GAIN, _FORCED)).any():

@@ -51,6 +51,16 @@ class Examples:
         """These rows only."""
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def upright(self, judge: Banding | None = None) -> np.ndarray:
+        """The strips p arm first, as a trained classifier or else the examples themselves show."""
+        if judge is None:
+            flipped = upside_down(self.strips, self.classes, self.descent)
+        else:
+            flipped = judge.score(self.strips, self.sizes).flipped[
+                np.arange(len(self)), self.classes
+            ]
+        return np.where(flipped[:, None, None], self.strips[:, ::-1], self.strips)
+
     def by_cell(self) -> list[Self]:
         """One for each cell."""
         return [self.take(self.cells == cell) for cell in np.unique(self.cells)]
@@ -72,12 +82,7 @@ def train_banding(
     examples: Examples, rng: np.random.Generator, base: Banding | None = None
 ) -> Banding:
     """A new classifier, or `base` after it has learned these examples too."""
-    if base is None:
-        flipped = upside_down(examples.strips, examples.classes, examples.descent)
-    else:
-        scores = base.score(examples.strips, examples.sizes)
-        flipped = scores.flipped[np.arange(len(examples)), examples.classes]
-    upright = np.where(flipped[:, None, None], examples.strips[:, ::-1], examples.strips)
+    upright = examples.upright(base)
     finder = base.finder if base else learn_finder(upright, examples.classes, rng)
     scales, usual_sizes = cell_scales(
         examples.sizes, examples.classes, examples.cells, base.usual_sizes if base else None

@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from kindsort.cli.common import Overwrite, Seed, Threads, progress_bars
+from kindsort.cli.common import Output, Overwrite, Seed, Threads, progress_bars
 
 _LABELS = "A labels.csv with image and label columns, and perhaps cell and case."
+_MEASUREMENTS = "A CSV table with length, centromere_index and density, and perhaps cell."
 
 
 def train_chromosomes(
@@ -38,3 +39,78 @@ def train_chromosomes(
             progress=progress,
         )
     print(f"Wrote {output} (banding: {', '.join(model.bandings)}). Use it with karyotype --model.")
+
+
+def evaluate_chromosomes(
+    labels: Annotated[Path, Argument(help=_LABELS)],
+    output: Output,
+    model: Annotated[
+        Path | None, Option(help="A model to test, or 'shipped'.", show_default="cross-validate")
+    ] = None,
+    folds: Annotated[int, Option(min=2, help="Folds of the cross-validation.")] = 5,
+    turn: Annotated[bool, Option(help="Turn each picture at random first.")] = True,
+    seed: Seed = 0,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Measure the chromosome classifier's error on labelled pictures."""
+    from kindsort.jobs.evaluate_chromosomes import evaluate_chromosomes
+
+    with progress_bars() as progress:
+        result = evaluate_chromosomes(
+            labels,
+            output,
+            model=model,
+            folds=folds,
+            turn=turn,
+            seed=seed,
+            threads=threads,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    _print_figures(result.figures(), output)
+
+
+def denver(
+    table: Annotated[Path, Argument(help=_MEASUREMENTS)],
+    output: Output,
+    train: Annotated[
+        Path | None, Option(help="A table like it, with group or label, to train on.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(help="From train-chromosomes.", show_default="the shipped model")
+    ] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find Denver groups from a table of length, centromere index and density."""
+    from kindsort.jobs.denver import denver
+
+    groups = denver(table, output, train=train, model=model, seed=seed, overwrite=overwrite).groups
+    print(", ".join(f"{group}: {groups.count(group)}" for group in sorted(set(groups))))
+    print(f"Groups: {output / 'chromosomes.csv'}")
+
+
+def denver_protocol(
+    labels: Annotated[
+        Path, Argument(help="A table of measurements with group or label, or a labels.csv.")
+    ],
+    output: Output,
+    seed: Seed = 0,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Compare the RBF network with a perceptron and a Gaussian classifier on Denver groups."""
+    from kindsort.jobs.denver import denver_protocol
+
+    with progress_bars() as progress:
+        result = denver_protocol(
+            labels, output, seed=seed, threads=threads, overwrite=overwrite, progress=progress
+        )
+    _print_figures(result.figures(), output)
+
+
+def _print_figures(figures: dict[str, tuple[int, int]], output: Path) -> None:
+    for name, (count, total) in figures.items():
+        print(f"{name:<44}{count / total:8.2%}  ({count} of {total})")
+    print(f"Report: {output / 'report.html'}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kindsort.chromosomes.classes import LABELS, Y
+from kindsort.chromosomes.classes import LABELS, X
 from kindsort.chromosomes.classifier import Model
 from kindsort.chromosomes.labelled import labels_file, read_examples
 from kindsort.chromosomes.model_file import load_model, save_model
@@ -45,7 +45,7 @@ def train_chromosomes(
         raise InputError("--banding", cause, "Give it once for each table, or not at all")
     if output is not None:
         check_file(output, overwrite=overwrite, inputs=tables)
-    start = Model({}) if update is None else load_model(None if update == "shipped" else update)
+    start = Model({}) if update is None else load_model(update)
 
     with Engine(threads, progress) as engine:
         sets: dict[str, list[Examples]] = {}
@@ -77,12 +77,12 @@ def check_enough(examples: Examples, source: PathArg, updating: bool = False) ->
             raise InputError(source, cause, f"Give at least {FEWEST_TO_UPDATE}")
         return
     counts = np.bincount(examples.classes, minlength=len(LABELS))
-    wanted = np.where(np.arange(len(LABELS)) == Y, 2, FEWEST_PER_CLASS)
+    wanted = np.where(np.arange(len(LABELS)) >= X, 2, FEWEST_PER_CLASS)
     if len(rare := np.flatnonzero(counts < wanted)):
         raise InputError(
             source,
             f"there are too few examples of {', '.join(LABELS[index] for index in rare)}",
-            f"Train on at least {FEWEST_PER_CLASS} of each class (2 of Y), or update a model",
+            f"Train on at least {FEWEST_PER_CLASS} of each class (2 of X and Y), or update a model",
         )
 
 

@@ -34,7 +34,8 @@ class RBFNetwork(ClassifierMixin, BaseEstimator):
         "tuned" (k-means, then moved to lower the output error).
     shape : "single" (one width a unit), "per-input" or "mahalanobis" (a full covariance).
     width_rule : "members" (their mean distance from the centre) or "neighbours" (the distance to
-        the nearest `neighbours` centres), times `width_factor`, by default 0.8 + 5 / dimensions.
+        the nearest `neighbours` centres).
+    width_factor : Multiplies that distance. By default 0.8 + 5 / dimensions, or 1 for neighbours.
     metric : The space of the units. "standard" scales each feature to unit variance, "euclidean"
         leaves them, and "discriminant" takes Fisher's directions, which suits many features.
     shrinkage : For "discriminant", the share of each feature's variance added to the diagonal.

@@ -186,6 +186,8 @@ def _place_units(
 
 
 def _width_factor(points: np.ndarray, settings: Settings) -> float:
+    if settings.width_rule == "neighbours":
+        return settings.width_factor or 1.0
     # In few dimensions members lie close to their centre, and units must reach further to overlap.
     return settings.width_factor or 0.8 + 5 / points.shape[1]
 

@@ -1,0 +1,96 @@
+"""Cross-validated errors on the Passau, BioImLab and Copenhagen chromosomes.
+
+    python benchmarks/chromosomes_accuracy.py DATA [passau] [bioimlab] [copenhagen]
+
+DATA holds a folder for each set. Every figure is given for all cases, and for the two fifths of
+them that were set aside before any setting was chosen.
+"""
+
+import argparse
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+import kindsort
+from kindsort.chromosomes.bands import learn_patterns
+from kindsort.chromosomes.centromere import ROW_PLACES
+from kindsort.chromosomes.classes import GROUP_OF
+from kindsort.chromosomes.denver import DenverClassifier
+from kindsort.chromosomes.evaluation import Answers
+from kindsort.chromosomes.training import folds
+from kindsort.learn import RBFNetwork
+
+STEPS = {"=": 0} | dict(zip("ABCDEabcdef", (1, 2, 3, 4, 5, -1, -2, -3, -4, -5, -6), strict=True))
+
+
+def set_aside(case):
+    return zlib.crc32(str(case).encode()) % 5 < 2
+
+
+def pictures(folder, seed, threads):
+    result = kindsort.evaluate_chromosomes(folder, seed=seed, threads=threads)
+    pairs = zip(result.cells, result.cases, strict=True)
+    return result.figures(), Answers.join(
+        [cell for cell, case in pairs if set_aside(case)]
+    ).figures()
+
+
+def read_copenhagen(folder):
+    """Cells, classes, the three features, and strips of density and centromere place."""
+    lines = [
+        line for path in sorted(folder.glob("*.txt")) for line in path.read_text().splitlines()
+    ]
+    fields = [line.split() for line in lines]
+    cells, labels, lengths, centromeres = np.array([row[2:6] for row in fields], int).T
+    densities = [np.cumsum([STEPS[step] for step in row[-1]]) for row in fields]
+    index = centromeres / lengths
+    table = np.c_[np.log(lengths), index, np.log([density.mean() for density in densities])]
+    bands = [np.interp(ROW_PLACES * len(row) - 0.5, np.arange(len(row)), row) for row in densities]
+    marks = np.exp(-0.5 * ((ROW_PLACES - index[:, None]) / 0.03) ** 2)
+    return cells, labels - 1, table, np.stack([np.divide(bands, 3), marks], axis=2)
+
+
+def copenhagen(folder, seed, _):
+    """The set holds profiles, not pictures, so it enters the classifier after the measuring."""
+    cells, classes, table, strips = read_copenhagen(folder)
+    rng = np.random.default_rng(seed)
+    fold = folds(cells, 5, rng)
+    groups, answers = np.empty_like(classes), np.empty_like(classes)
+    for held in (fold == index for index in range(5)):
+        denver = DenverClassifier.train(table[~held], GROUP_OF[classes[~held]], cells[~held], rng)
+        three = denver.normalise(table, cells)
+        outputs = denver.network.probabilities(three)
+        bands = learn_patterns(strips[~held], 9, rng).describe([strips])[:, 0]
+        features = np.c_[bands, three, 0.002 * outputs]
+        network = RBFNetwork(metric="discriminant", shrinkage=0.1, random_state=seed)
+        answers[held] = network.fit(features[~held], classes[~held]).predict(features[held])
+        groups[held] = outputs[held].argmax(1)
+    wrong = {
+        "Wrong class, each alone": answers != classes,
+        "Wrong Denver group, from three features": groups != GROUP_OF[classes],
+    }
+    return (
+        {name: (each[rows].sum(), rows.sum()) for name, each in wrong.items()}
+        for rows in (np.ones(len(cells), bool), np.array([set_aside(cell) for cell in cells]))
+    )
+
+
+def main():
+    sets = {"passau": pictures, "bioimlab": pictures, "copenhagen": copenhagen}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sets", nargs="*", default=list(sets))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--threads", type=int)
+    options = parser.parse_args()
+    for name in options.sets:
+        columns = list(sets[name](options.data / name, options.seed, options.threads))
+        print(f"{name:<46}{'all cases':>24}{'cases set aside':>24}")
+        for figure in columns[0]:
+            shown = (f"{n / of:.2%} ({n}/{of})" for n, of in (each[figure] for each in columns))
+            print(f"  {figure:<44}" + "".join(f"{text:>24}" for text in shown))
+
+
+if __name__ == "__main__":
+    main()

@@ -15,6 +15,8 @@ _EXPORTS = {
     "train_lvq": "jobs.lvq",
     "classify2d": "jobs.classify2d",
     "classify3d": "jobs.classify3d",
+    "select": "jobs.select",
+    "describe": "jobs.describe",
     "simulate": "jobs.simulate",
     "demo": "jobs.demo",
 }

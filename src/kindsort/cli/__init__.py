@@ -6,12 +6,14 @@ import sys
 import typer
 
 from kindsort import __version__
-from kindsort.cli import chromosome_models, classify2d, karyotype, lvq, states
+from kindsort.cli import chromosome_models, classify2d, karyotype, lvq, pipelines, states
 from kindsort.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(states.classify3d)
 app.command()(classify2d.classify2d)
+app.command()(pipelines.select)
+app.command()(pipelines.describe)
 app.command()(lvq.train_lvq)
 app.command()(lvq.apply_lvq)
 app.command()(karyotype.karyotype)

@@ -1,17 +1,27 @@
 """kindsort classify2d"""
 
 import re
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from kindsort.cli.common import Diameter, Output, Overwrite, PixelSize, Seed, Threads, progress_bars
+from kindsort.cli.common import (
+    Diameter,
+    Output,
+    Overwrite,
+    Particles,
+    Passthrough,
+    PhaseFlipped,
+    PixelSize,
+    Seed,
+    Threads,
+    progress_bars,
+)
 from kindsort.errors import InputError
 
 
 def classify2d(
-    particles: Annotated[Path, Argument(help="A STAR file or a stack of picked particles.")],
+    particles: Particles,
     output: Output,
     classes: Annotated[
         int | None, Option(help="Number of classes.", show_default="from the particle count")
@@ -27,6 +37,8 @@ def classify2d(
         str, Option(metavar="default|kohonen", help="kohonen is the map as published in 1994.")
     ] = "default",
     pixel_size: PixelSize = None,
+    passthrough: Passthrough = None,
+    phase_flipped: PhaseFlipped = False,
     diameter: Diameter = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -45,6 +57,8 @@ def classify2d(
             align=align,
             method=method,
             pixel_size=pixel_size,
+            passthrough=passthrough,
+            phase_flipped=phase_flipped,
             diameter=diameter,
             seed=seed,
             threads=threads,

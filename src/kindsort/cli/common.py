@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from kindsort.engine.progress import Progress
 
@@ -15,6 +15,15 @@ Seed = Annotated[int, Option(min=0, help="Seed of every random choice.")]
 Threads = Annotated[int | None, Option(min=1, help="Threads to use.", show_default="all cores")]
 PixelSize = Annotated[
     float | None, Option(help="Pixel size in Angstrom.", show_default="from the input")
+]
+Particles = Annotated[
+    Path, Argument(help="A STAR, .cs or Xmipp file, a stack of particles, or a folder of them.")
+]
+Passthrough = Annotated[
+    list[Path] | None, Option(help="A .cs file to join.", show_default="those beside the input")
+]
+PhaseFlipped = Annotated[
+    bool, Option("--phase-flipped", help="The images are so, though their table does not say it.")
 ]
 Diameter = Annotated[
     float | None, Option(help="Particle diameter in Angstrom.", show_default="from the data")

@@ -3,11 +3,20 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from kindsort.cli.common import Diameter, Output, Overwrite, PixelSize, Seed, Threads, progress_bars
-
-Particles = Annotated[Path, Argument(help="A STAR file or a stack of particles.")]
+from kindsort.cli.common import (
+    Diameter,
+    Output,
+    Overwrite,
+    Particles,
+    Passthrough,
+    PhaseFlipped,
+    PixelSize,
+    Seed,
+    Threads,
+    progress_bars,
+)
 
 
 def train_lvq(
@@ -34,6 +43,8 @@ def train_lvq(
         ),
     ] = "auto",
     pixel_size: PixelSize = None,
+    passthrough: Passthrough = None,
+    phase_flipped: PhaseFlipped = False,
     diameter: Diameter = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -57,6 +68,8 @@ def train_lvq(
             train_per_label=train_per_label,
             align=align,
             pixel_size=pixel_size,
+            passthrough=passthrough,
+            phase_flipped=phase_flipped,
             diameter=diameter,
             seed=seed,
             threads=threads,
@@ -78,6 +91,8 @@ def apply_lvq(
     output: Output,
     model: Annotated[Path, Option(help="The model.npz from train-lvq, or its folder.")],
     pixel_size: PixelSize = None,
+    passthrough: Passthrough = None,
+    phase_flipped: PhaseFlipped = False,
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -90,6 +105,8 @@ def apply_lvq(
             model,
             output,
             pixel_size=pixel_size,
+            passthrough=passthrough,
+            phase_flipped=phase_flipped,
             threads=threads,
             overwrite=overwrite,
             progress=progress,

@@ -9,6 +9,8 @@ from kindsort.cli.common import (
     Diameter,
     Output,
     Overwrite,
+    Passthrough,
+    PhaseFlipped,
     PixelSize,
     Seed,
     Threads,
@@ -28,6 +30,8 @@ def classify3d(
     method: Annotated[str, Option(help="default, or the published bootstrap.")] = "default",
     symmetry: Annotated[str, Option(help="Point group that every state has.")] = "C1",
     pixel_size: PixelSize = None,
+    passthrough: Passthrough = None,
+    phase_flipped: PhaseFlipped = False,
     diameter: Diameter = None,
     resolution: Annotated[
         float | None, Option(help="Finest detail to sort by, in Angstrom.", show_default=_FROM_DATA)

@@ -7,12 +7,13 @@ import numpy as np
 
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
+from kindsort.jobs.particle_tables import write_particles
 from kindsort.learn.som_grid import Grid
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
 from kindsort.particles.formats.mrc import write_mrc
 from kindsort.particles.formats.relion import ORIGINS
 from kindsort.particles.particle_set import ParticleSet
-from kindsort.particles.read import ParticlesArg, read_particles
+from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
 from kindsort.particles.views.classify import Views, classify, usual_class_count
 from kindsort.report.classify2d import write_report
 
@@ -28,6 +29,8 @@ def classify2d(
     align: str = "full",
     method: str = "default",
     pixel_size: float | None = None,
+    passthrough: PassthroughArg = None,
+    phase_flipped: bool = False,
     diameter: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -42,7 +45,9 @@ def classify2d(
     """
     require_choice("--align", align, ("full", "none"))
     require_choice("--method", method, ("default", "kohonen"))
-    found = read_particles(particles, pixel_size=pixel_size)
+    found = read_particles(
+        particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
+    )
     grid = _grid(found, classes, map_shape, method)
     radius = radius_in_pixels(found, diameter)
     if output is not None:
@@ -77,8 +82,10 @@ def classify2d(
             "seconds": engine.seconds,
         }
         with new_folder(output, record, overwrite=overwrite) as folder:
-            _write(folder, found, views, aligned=align == "full")
-            write_report(folder / "report.html", views, Path(found.source).name, settings)
+            _write(folder, output, found, views, aligned=align == "full")
+            write_report(
+                folder / "report.html", views, Path(found.source).name, settings, Path(output)
+            )
     return views
 
 
@@ -150,27 +157,9 @@ def _pose_columns(particles: ParticleSet, views: Views) -> dict[str, np.ndarray]
     return columns
 
 
-def write_particles(
-    folder: Path,
-    particles: ParticleSet,
-    classes: np.ndarray,
-    probabilities: np.ndarray,
-    star_columns: dict[str, np.ndarray],
-    csv_columns: dict[str, list],
+def _write(
+    folder: Path, output: PathArg, particles: ParticleSet, views: Views, aligned: bool
 ) -> None:
-    """particles.star and particles.csv, each with the classes and its own further columns."""
-    table = particles.table
-    assert table
-    found = {"rlnClassNumber": classes, "rlnMaxValueProbDistribution": probabilities}
-    table.with_columns(star_columns | found).write(folder / "particles.star")
-    rows = {"image": table.texts("rlnImageName"), "class": classes.tolist()}
-    rows["probability"] = probabilities.astype(float).round(4).tolist()
-    write_csv(folder / "particles.csv", rows | csv_columns)
-    if isinstance(particles.images, np.ndarray):  # the table names this stack
-        write_mrc(folder / "particles.mrcs", particles.images, particles.pixel_size_angstrom)
-
-
-def _write(folder: Path, particles: ParticleSet, views: Views, aligned: bool) -> None:
     assert particles.table
     poses, pixel = _pose_columns(particles, views), views.pixel_size_angstrom
     if not aligned:
@@ -183,7 +172,7 @@ def _write(folder: Path, particles: ParticleSet, views: Views, aligned: bool) ->
         "origin_x_pixels": views.origins_pixels[:, 0].round(2).tolist(),
         "origin_y_pixels": views.origins_pixels[:, 1].round(2).tolist(),
     }
-    write_particles(folder, particles, views.classes, views.probabilities, poses, columns)
+    write_particles(folder, output, particles, views.classes, views.probabilities, poses, columns)
     write_csv(folder / "classes.csv", class_table(views))
     write_mrc(folder / "classes.mrcs", views.averages, pixel)
     write_mrc(folder / "eigenimages.mrcs", views.eigenimages, pixel)

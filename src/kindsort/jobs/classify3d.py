@@ -8,11 +8,11 @@ import numpy as np
 
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
-from kindsort.jobs.classify2d import write_particles
+from kindsort.jobs.particle_tables import write_particles
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
 from kindsort.particles.formats.mrc import read_map, write_mrc
 from kindsort.particles.particle_set import ParticleSet
-from kindsort.particles.read import ParticlesArg, read_particles
+from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
 from kindsort.particles.states.classify import Settings, check, classify
 from kindsort.particles.states.result import States
 from kindsort.report.states import write_report
@@ -27,6 +27,8 @@ def classify3d(
     method: str = "default",
     symmetry: str = "C1",
     pixel_size: float | None = None,
+    passthrough: PassthroughArg = None,
+    phase_flipped: bool = False,
     diameter: float | None = None,
     resolution: float | None = None,
     volumes: int = 1000,
@@ -43,7 +45,9 @@ def classify3d(
     a region. `method="bootstrap"` is the published method, with this many resampled `volumes` and
     `eigenvolumes`. The results are written only if `output` names a folder.
     """
-    found = read_particles(particles, pixel_size=pixel_size)
+    found = read_particles(
+        particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
+    )
     settings = Settings(
         classes, method, symmetry, diameter, resolution, volumes, eigenvolumes, seed
     )
@@ -56,6 +60,7 @@ def classify3d(
         states = classify(engine, found, settings, region)
         if output is None:
             return states
+        states = replace(states, report=Path(output) / "report.html")
         record = {
             "command": "classify3d",
             "inputs": [path.absolute() for path in found.files[:1] + mask_files],
@@ -66,7 +71,7 @@ def classify3d(
         with new_folder(output, record, overwrite=overwrite) as folder, engine.stage("Writing"):
             writers = (_write_maps, _write_tables, write_report)
             engine.here(lambda write: write(folder, states), writers)
-    return replace(states, report=Path(output) / "report.html")
+    return states
 
 
 def _read_mask(mask: PathArg | np.ndarray, particles: ParticleSet) -> np.ndarray:
@@ -111,7 +116,9 @@ def _findings(states: States) -> dict[str, Any]:
 
 def _write_tables(folder: Path, states: States) -> None:
     axes = {f"z{n}": z.round(4).tolist() for n, z in enumerate(states.coordinates.T, 1)}
-    write_particles(folder, states.particles, states.classes, states.confidence, {}, axes)
+    assert states.report
+    output = states.report.parent
+    write_particles(folder, output, states.particles, states.classes, states.confidence, {}, axes)
     curves = {f"class_{n:03d}": m.fsc[1:].round(4).tolist() for n, m in enumerate(states.maps, 1)}
     shells = np.arange(1, states.particles.box // 2 + 1)
     resolutions = (states.width_angstrom / shells).round(3).tolist()

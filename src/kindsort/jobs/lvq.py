@@ -14,12 +14,12 @@ from kindsort.jobs.classify2d import (
     FEWEST_PARTICLES,
     radius_in_pixels,
     require_choice,
-    write_particles,
 )
 from kindsort.jobs.lvq_labels import LabelsArg, class_numbers, labels_of
+from kindsort.jobs.particle_tables import write_particles
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
 from kindsort.particles.particle_set import ParticleSet
-from kindsort.particles.read import ParticlesArg, read_particles
+from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
 from kindsort.particles.views import supervised
 from kindsort.particles.views.supervised import ParticleModel
 from kindsort.report.lvq import write_report
@@ -62,6 +62,8 @@ def train_lvq(
     train_per_label: int | None = None,
     align: str = "auto",
     pixel_size: float | None = None,
+    passthrough: PassthroughArg = None,
+    phase_flipped: bool = False,
     diameter: float | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -78,7 +80,9 @@ def train_lvq(
     require_choice("--align", align, ("auto", "full", "none"))
     if prototypes is not None and not 1 <= prototypes <= 100:
         raise InputError("--prototypes", f"{prototypes} is out of range", "Give 1 to 100")
-    found = read_particles(particles, pixel_size=pixel_size)
+    found = read_particles(
+        particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
+    )
     names, indices = labels_of(found, labels, column)
     radius = radius_in_pixels(found, diameter)
     inputs = [*found.files, *([labels] if isinstance(labels, str | os.PathLike) else [])]
@@ -158,6 +162,8 @@ def apply_lvq(
     output: PathArg | None = None,
     *,
     pixel_size: float | None = None,
+    passthrough: PassthroughArg = None,
+    phase_flipped: bool = False,
     threads: int | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
@@ -167,7 +173,9 @@ def apply_lvq(
     if not isinstance(model, ParticleModel):
         files.append(lvq_model.model_path(model).absolute())
         model = lvq_model.load_model(files[0])
-    found = read_particles(particles, pixel_size=pixel_size)
+    found = read_particles(
+        particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
+    )
     _require_like_training(found, model)
     if output is not None:
         check_folder(output, overwrite=overwrite, inputs=[*found.files, *files])
@@ -184,7 +192,9 @@ def apply_lvq(
         }
         with new_folder(output, record, overwrite=overwrite) as folder:
             classes, best = numbers[result.probabilities.argmax(1)], result.probabilities.max(1)
-            write_particles(folder, found, classes, best, {}, {"label": result.labels.tolist()})
+            write_particles(
+                folder, output, found, classes, best, {}, {"label": result.labels.tolist()}
+            )
             write_report(folder / "report.html", found.source, model, counts=result.counts)
     return result
 

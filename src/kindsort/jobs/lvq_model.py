@@ -10,7 +10,7 @@ import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.output import PathArg
-from kindsort.particles.read import LARGEST_BOX, SMALLEST_BOX
+from kindsort.particles.formats.stack import LARGEST_BOX, SMALLEST_BOX
 from kindsort.particles.views.average import Sorter
 from kindsort.particles.views.layout import Layout
 from kindsort.particles.views.prepare import Preparation

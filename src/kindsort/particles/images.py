@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from kindsort.errors import InputError
-from kindsort.particles.formats.mrc import read_images
+from kindsort.particles.formats.stack import Stack
 from kindsort.particles.fourier import resampling_matrix
 
 
@@ -18,7 +18,7 @@ class StackImages:
     Those with another box or pixel size are resampled to the common one.
     """
 
-    stacks: tuple[Path, ...]
+    stacks: tuple[Stack, ...]
     stack: np.ndarray
     """(n,) indices into `stacks`."""
     index: np.ndarray
@@ -32,7 +32,12 @@ class StackImages:
         return len(self.index), self.box, self.box
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return replace(self, stack=self.stack[rows], index=self.index[rows], zoom=self.zoom[rows])
+        # A chunk that goes to a worker carries only its own stacks.
+        used, stack = np.unique(self.stack[rows], return_inverse=True)
+        stacks = tuple(self.stacks[place] for place in used.tolist())
+        return replace(
+            self, stacks=stacks, stack=stack, index=self.index[rows], zoom=self.zoom[rows]
+        )
 
     def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
         groups = sorted(set(zip(self.stack.tolist(), self.zoom.tolist(), strict=True)))
@@ -45,8 +50,8 @@ class StackImages:
         return images
 
     def _read(self, stack: int, zoom: float, index: np.ndarray) -> np.ndarray:
-        images = read_images(self.stacks[stack], index)
-        require_finite(images, index, self.stacks[stack])
+        images = self.stacks[stack].read(index)
+        require_finite(images, index, self.stacks[stack].path)
         if zoom == 1 and images.shape[-1] == self.box:
             return images
         matrix = resampling_matrix(images.shape[-1], zoom, self.box, 1.0)

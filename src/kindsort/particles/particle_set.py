@@ -33,6 +33,10 @@ class ParticleSet:
     """(n,) from 0, in order of first use; equal for the copies that symmetry expansion makes."""
     halves: np.ndarray
     """(n,) 0 or 1, the independent half sets; equal for copies of one image."""
+    original: Star | np.ndarray | None = None
+    """The user's STAR or Xmipp table or cryoSPARC records, row for row, if there was one."""
+    passthrough: tuple[Path, ...] = ()
+    """The files that were joined to the input."""
 
     def __len__(self) -> int:
         return self.images.shape[0]
@@ -46,6 +50,7 @@ class ParticleSet:
             origins_pixels=self.origins_pixels[rows],
             ctf=None if self.ctf is None else self.ctf[rows],
             table=None,
+            original=None,
             image_ids=self.image_ids[rows],
             halves=self.halves[rows],
         )
@@ -57,8 +62,9 @@ class ParticleSet:
     @property
     def files(self) -> list[Path]:
         """Every file that the set is read from."""
-        on_disk = isinstance(self.images, StackImages)
-        return [Path(self.source), *self.images.stacks] if on_disk else []  # type: ignore[union-attr]
+        if not isinstance(self.images, StackImages):
+            return []
+        return [Path(self.source), *self.passthrough, *(one.path for one in self.images.stacks)]
 
     def read(self) -> np.ndarray:
         """(n, box, box) finite float32 pixels. Do not write to them."""

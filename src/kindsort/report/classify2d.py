@@ -37,7 +37,9 @@ def verdict(views: Views) -> str:
     return text
 
 
-def write_report(path: Path, views: Views, source: str, settings: Mapping[str, Any]) -> None:
+def write_report(
+    path: Path, views: Views, source: str, settings: Mapping[str, Any], run: Path
+) -> None:
     grid = views.grid
     averages = shrunk(views.averages)
     shown = views.good if views.good.any() else views.counts > 0
@@ -66,6 +68,7 @@ def write_report(path: Path, views: Views, source: str, settings: Mapping[str, A
         path,
         "classify2d.html",
         source=source,
+        run=run.absolute(),
         settings=settings,
         findings=findings(views),
         verdict=verdict(views),

@@ -1,0 +1,78 @@
+"""kindsort select and kindsort describe"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kindsort.cli.common import Overwrite, Particles, Passthrough, PhaseFlipped, PixelSize, Threads
+from kindsort.errors import InputError
+
+
+def select(
+    run: Annotated[Path, Argument(help="The folder of a particle run, or any STAR file.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="A .star file, or .cs or .xmd if the input was one."),
+    ] = None,
+    classes: Annotated[list[str] | None, Option(metavar="1,3,7-9", help="Classes to keep.")] = None,
+    min_probability: Annotated[
+        float | None, Option(help="Keep those at least this sure of their class.")
+    ] = None,
+    ranges: Annotated[
+        list[str] | None,
+        Option("--range", metavar="z1=LOW:HIGH", help="Keep a range; either end may be left out."),
+    ] = None,
+    invert: Annotated[bool, Option("--invert", help="Keep all the others instead.")] = False,
+    with_results: Annotated[
+        bool, Option("--with-results", help="Add the run's classes and alignments to the rows.")
+    ] = False,
+    index: Annotated[Path | None, Option(help="An index file for cryoDRGN (.pkl, .txt).")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the original rows of chosen particles, for RELION, cryoSPARC or Scipion."""
+    from kindsort.jobs.select import class_numbers, select
+
+    chosen = select(
+        run,
+        output,
+        classes=class_numbers(",".join(classes)) if classes else None,
+        min_probability=min_probability,
+        ranges=_ranges(ranges or []),
+        invert=invert,
+        with_results=with_results,
+        index=index,
+        overwrite=overwrite,
+    )
+    files = ", ".join(map(str, chosen.files)) or "add -o FILE to write them"
+    print(f"{len(chosen):,} of {chosen.total:,} particles: {files}")
+    if chosen.for_relion:
+        print(f"RELION cannot use the input's rows as they stand: give it {chosen.for_relion}")
+
+
+def describe(
+    particles: Particles,
+    pixel_size: PixelSize = None,
+    passthrough: Passthrough = None,
+    phase_flipped: PhaseFlipped = False,
+    threads: Threads = None,
+) -> None:
+    """Say what a particle set holds, and which jobs it can run."""
+    options = dict(locals())
+    from kindsort.jobs.describe import describe
+
+    print(describe(**options))
+
+
+def _ranges(texts: list[str]) -> dict[str, tuple[float | None, float | None]]:
+    ranges = {}
+    for text in texts:
+        name, _, ends = (part.strip() for part in text.partition("="))
+        try:
+            low, high = (float(end) if end.strip() else None for end in ends.split(":"))
+        except ValueError:
+            raise InputError("--range", f"{text!r} is no range", "Write it as z1=-0.5:2") from None
+        if name in ranges:
+            raise InputError("--range", f"{name} has two ranges", "Give one for each column")
+        ranges[name] = low, high
+    return ranges

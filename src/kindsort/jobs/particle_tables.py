@@ -1,0 +1,60 @@
+"""The tables of a particle run, with all that `select` needs wherever the folder is moved."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from kindsort.output import PathArg, write_csv
+from kindsort.particles.formats.cryosparc import write_records
+from kindsort.particles.formats.for_relion import completed, with_readable_images
+from kindsort.particles.formats.star import Star
+from kindsort.particles.particle_set import ParticleSet
+
+INPUT_FOLDER = "input"
+"""Holds the input's rows as `AS_GIVEN` and as `FOR_RELION`, and the `RESULTS` as numbers."""
+AS_GIVEN, FOR_RELION, RESULTS = "original", "relion.star", "results.npz"
+
+
+def write_particles(
+    draft: Path,
+    output: PathArg,
+    particles: ParticleSet,
+    classes: np.ndarray,
+    probabilities: np.ndarray,
+    star_columns: Mapping[str, np.ndarray],
+    csv_columns: Mapping[str, list],
+) -> None:
+    """particles.star and particles.csv, each with the classes and its own further columns.
+
+    They go into `draft`, which will become the folder `output`.
+    """
+    table, kept = particles.table, draft / INPUT_FOLDER
+    assert table
+    named = with_readable_images(table, particles, draft, Path(output))
+    found = {"rlnClassNumber": classes, "rlnMaxValueProbDistribution": probabilities}
+    results = named.with_columns({**star_columns, **found})
+    completed(results, particles).write(draft / "particles.star")
+    rows = {"class": classes.tolist(), "probability": probabilities.astype(float).round(4).tolist()}
+    rows |= csv_columns
+    listed = named if isinstance(particles.images, np.ndarray) else table
+    write_csv(draft / "particles.csv", {"image": listed.texts("rlnImageName")} | rows)
+
+    kept.mkdir()
+    # particles.csv is the user's to sort and save again, so `select` does not rely on it.
+    numbers = {name: np.array(one) for name, one in rows.items() if not isinstance(one[0], str)}
+    np.savez(kept / RESULTS, allow_pickle=False, **numbers)
+    ready = completed(named, particles)
+    ready.write(kept / FOR_RELION)
+    if isinstance(original := particles.original, np.ndarray):
+        write_records(kept / f"{AS_GIVEN}.cs", original)
+    elif original and "rlnImageName" not in original.particles:
+        original.write(kept / f"{AS_GIVEN}.xmd")
+    elif original and not _holds_every_value(ready, original):
+        original.write(kept / f"{AS_GIVEN}.star")
+
+
+def _holds_every_value(whole: Star, part: Star) -> bool:
+    pairs = [(whole.particles, part.particles)]
+    pairs.append((whole.blocks.get("optics", {}), part.blocks.get("optics", {})))
+    return all(np.array_equal(new[label], old[label]) for new, old in pairs for label in old)

@@ -1,0 +1,223 @@
+"""A run and a choice in; the user's own rows for the chosen particles out."""
+
+import json
+import pickle
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kindsort.errors import InputError
+from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RESULTS
+from kindsort.output import PathArg, check_file, new_file
+from kindsort.particles.formats.cryosparc import read_records, write_records
+from kindsort.particles.formats.for_relion import COPY_NAME, name_for_relion
+from kindsort.particles.formats.relion import read_star
+from kindsort.particles.formats.stack_files import image_names, split_names
+from kindsort.particles.formats.star import Star
+from kindsort.particles.formats.xmipp import read_xmipp
+
+_IN_STAR = {"class": "rlnClassNumber", "probability": "rlnMaxValueProbDistribution"}
+_KINDS = {".star": "star", ".cs": "cs", ".xmd": "xmd", ".sel": "xmd"}
+Writer = Callable[[Path], object]
+
+
+@dataclass(frozen=True)
+class Selection:
+    rows: np.ndarray
+    """The chosen particles' places in the input, from 0 and in order."""
+    total: int
+    files: tuple[Path, ...]
+    """What was written."""
+    for_relion: Path | None
+    """A second STAR file, if RELION cannot use the input's rows as they stand."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def select(
+    run: PathArg,
+    output: PathArg | None = None,
+    *,
+    classes: Iterable[int] | None = None,
+    min_probability: float | None = None,
+    ranges: Mapping[str, tuple[float | None, float | None]] | None = None,
+    invert: bool = False,
+    with_results: bool = False,
+    index: PathArg | None = None,
+    overwrite: bool = False,
+) -> Selection:
+    """Choose particles from a run's folder, or from any STAR file, and write their original rows.
+
+    A particle must meet every condition; `invert` takes all the others. `ranges` gives the lowest
+    and highest value of columns of particles.csv or the STAR file, as {"z1": (0.5, None)}.
+    `output` ends in .star, or in .cs or .xmd if the input did. `with_results` adds the run's
+    classes and alignments to a STAR file. `index` names a .pkl or .txt file for cryoDRGN's --ind.
+    """
+    source = _Source(Path(run))
+    chosen = np.ones(source.count, bool)
+    if classes is not None:
+        chosen &= _in_classes(source, list(classes))
+    if min_probability is not None:
+        if not 0 <= min_probability <= 1:
+            cause = f"{min_probability:g} is no probability"
+            raise InputError("--min-probability", cause, "Give 0 to 1")
+        chosen &= source.column("probability") >= min_probability
+    for name, (low, high) in (ranges or {}).items():
+        low, high = -np.inf if low is None else low, np.inf if high is None else high
+        if not low <= high:
+            raise InputError("--range", f"{name} runs from {low:g} to {high:g}", "Give LOW:HIGH")
+        values = source.column(name)
+        chosen &= (low <= values) & (values <= high)
+    rows = np.flatnonzero(chosen != invert)
+    writers = [] if output is None else source.writers(Path(output), rows, with_results)
+    for_relion = writers[1][0] if writers[1:] else None
+    if index is not None:
+        writers.append((Path(index), _index_writer(Path(index), rows)))
+    if writers and not len(rows):
+        raise InputError(run, "no particle meets the conditions", "Widen them")
+    for path, _ in writers:
+        check_file(path, overwrite=overwrite, inputs=source.files)
+    with ExitStack() as drafts:  # none appears until all are written
+        for path, write in writers:
+            write(drafts.enter_context(new_file(path, overwrite=overwrite)))
+    return Selection(rows, source.count, tuple(path for path, _ in writers), for_relion)
+
+
+class _Source:
+    """A run's folder or a STAR file, of which only what is asked for is read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._kept = path, path / INPUT_FOLDER
+        self._tables: dict[Path, Star] = {}
+        self._results: dict[str, np.ndarray] = {}
+        if path.is_file():
+            self._plain = self._annotated = path
+            self.files, self.count = [path], len(self._table(path))
+            return
+        if not (self._kept / RESULTS).is_file():
+            cause = "it is not the folder of a particle run" if path.exists() else "it is not there"
+            raise InputError(path, cause, "Give the folder of classify2d or classify3d")
+        self._plain, self._annotated = self._kept / FOR_RELION, path / "particles.star"
+        self._results, inputs = _read_results(self._kept / RESULTS), _inputs_of(path)
+        self.files = [self._annotated, *self._kept.iterdir(), *inputs]
+        self.count = len(self._results["class"])
+
+    def column(self, name: str) -> np.ndarray:
+        if name in self._results:
+            return self._results[name]
+        table, label = self._table(self._plain), _IN_STAR.get(name, name.lstrip("_"))
+        if label not in table.particles:
+            known = ", ".join([*self._results, *table.particles])
+            raise InputError(self.path, f"it has no column {label}", f"Give one of {known}")
+        return table.numbers(label)
+
+    def writers(self, path: Path, rows: np.ndarray, results: bool) -> list[tuple[Path, Writer]]:
+        """The file that was asked for, then one for RELION if that is needed."""
+        kind = _KINDS.get(path.suffix.lower())
+        given = self._kept / f"{AS_GIVEN}.{kind}"
+        if kind != "star" and not (kind and given.is_file()):
+            endings = sorted({".star", *(one.suffix for one in self._kept.glob(f"{AS_GIVEN}.*"))})
+            cause = "this input's rows cannot be written in that format"
+            raise InputError(path, cause, f"End the name in {' or '.join(endings)}")
+        if results and kind != "star":
+            raise InputError("--with-results", "it is for STAR files", "End the name in .star")
+        if kind == "cs":
+            records = self._whole(read_records(given), given)
+            return [(path, lambda draft: write_records(draft, records[rows]))]
+        if kind == "xmd":
+            return [(path, self._whole(read_xmipp(given), given)[rows].write)]
+        ready = self._relinked(self._table(self._annotated if results else self._plain)[rows])
+        if results or not given.is_file():
+            return [(path, ready.write)]
+        beside = path.with_stem(f"{path.stem}_relion")
+        return [(path, self._table(given)[rows].write), (beside, ready.write)]
+
+    def _table(self, path: Path) -> Star:
+        if path not in self._tables:
+            table = self._tables[path] = read_star(path)
+            if self._results:
+                self._whole(table, path)
+        return self._tables[path]
+
+    def _whole(self, rows: Any, path: Path) -> Any:
+        if len(rows) != self.count:
+            cause = f"it has {len(rows):,} of the run's {self.count:,} particles"
+            raise InputError(path, cause, "Copy the run's folder again")
+        return rows
+
+    def _relinked(self, table: Star) -> Star:
+        """Point to the run's own copy of the images, if it has one, where that is now."""
+        copies = {one.name for one in self.path.glob("*.mrcs") if COPY_NAME.fullmatch(one.name)}
+        if not copies or not len(table):
+            return table
+        names, stack, index = split_names(table)
+        names = [
+            name_for_relion(self.path / Path(name).name) if Path(name).name in copies else name
+            for name in names
+        ]
+        return table.with_columns({"rlnImageName": image_names(names, stack, index)})
+
+
+def class_numbers(text: str) -> list[int]:
+    """The numbers in a list such as 1,3,7-9."""
+    numbers: list[int] = []
+    for part in text.split(","):
+        ends = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", part)
+        span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else ()
+        if not 0 < len(span) <= 10_000:
+            raise InputError("--classes", f"{part!r} names no classes", "Write them as 1,3,7-9")
+        numbers += span
+    return numbers
+
+
+def _in_classes(source: _Source, wanted: list[int]) -> np.ndarray:
+    classes = source.column("class")
+    highest = max(classes.max(), _record(source.path).get("found", {}).get("classes", 0))
+    lowest = min(classes.min(), 1)
+    if unknown := [number for number in wanted if not lowest <= number <= highest]:
+        remedy = f"Give classes from {lowest:g} to {highest:g}"
+        raise InputError(source.path, f"it has no class {unknown[0]}", remedy)
+    return np.isin(classes, wanted)
+
+
+def _read_results(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            return {"class": file["class"]} | dict(file)
+    except Exception:  # zipfile and NumPy raise errors of many kinds on a damaged file
+        raise InputError(path, "it is damaged", "Copy the run's folder again") from None
+
+
+def _record(run: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((run / "run.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _inputs_of(run: Path) -> list[Path]:
+    return [Path(name) for name in _record(run).get("inputs", ())]
+
+
+class _AsArray:
+    """Pickles as a call of numpy.array, which every version of NumPy can load."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.array, (self.rows.tolist(),)
+
+
+def _index_writer(path: Path, rows: np.ndarray) -> Writer:
+    if path.suffix.lower() == ".pkl":
+        return lambda draft: draft.write_bytes(pickle.dumps(_AsArray(rows), protocol=4))
+    if path.suffix.lower() == ".txt":
+        return lambda draft: draft.write_text("".join(f"{row}\n" for row in rows.tolist()))
+    raise InputError(path, "an index file is .pkl or .txt", "Change the name's ending")

@@ -48,7 +48,7 @@ def widen_margins(
     """Prototypes that minimise a logistic loss of each row's margin, tied to `start` by a spring.
 
     The margin is the squared distance to the nearest wrong prototype less that to the nearest right
-    one. Without the spring, prototypes would fit the noise of a table with many columns.
+    one. The spring stiffens with the number of columns, whose noise the prototypes would else fit.
     """
     mean = table.mean(0)
     unit = table.std(0).max() or 1.0
@@ -62,7 +62,7 @@ def widen_margins(
         return excess[rows, rival] - excess[rows, own], own, rival
 
     width = np.abs(margins(start)[0]).mean() / 4 or 1.0
-    spring = stiffness * len(table) / len(start) / width
+    spring = (stiffness * len(table) + table.shape[1]) / len(start) / width
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         prototypes = flat.reshape(start.shape)

@@ -12,10 +12,8 @@ from kindsort.particles.fourier import half_disc
 from kindsort.particles.geometry import distance_from_centre
 from kindsort.particles.particle_set import ParticleSet, row_ranges
 from kindsort.particles.views.average import Placed, aligned_images
-from kindsort.particles.views.basis import Field, basis_of, power_of
+from kindsort.particles.views.basis import Basis, Field, basis_of, power_of
 from kindsort.particles.views.prepare import Preparation, Prepared
-from kindsort.particles.views.quality import symmetry_of
-from kindsort.particles.views.search import Turns
 from kindsort.particles.views.survey import images_per_chunk
 
 PAPER_BOX, PAPER_RADIUS = 64, 22
@@ -43,6 +41,15 @@ class Pixels:
     def inside(self) -> np.ndarray:
         return distance_from_centre(self.box, 2) <= self.radius_pixels / self.field.step
 
+    @property
+    def basis(self) -> Basis:
+        return basis_of(self.field, min(_ANGLE_BAND, self.preparation.band))
+
+    def coefficients(self, vectors: np.ndarray) -> np.ndarray:
+        """(n, d) of (n, pixels) vectors in `basis`."""
+        images = np.fft.ifftshift(self.images(vectors), (1, 2))
+        return self.basis.expand(self.basis.disc.transform(images))
+
     def vectors(self, particles: ParticleSet, angles: np.ndarray) -> np.ndarray:
         """(n, pixels) of the particles turned by (n,) radians."""
         disc = half_disc(self.preparation.box, (self.box - 1) // 2)
@@ -63,10 +70,6 @@ class PaperMap(NamedTuple):
     """(k, pixels)"""
     variance: float
     """Of a pixel about its code."""
-    angles: np.ndarray | None = None
-    """(k,) the turn that brings each node's members into register, if angles are to be read."""
-    symmetry: int = 1
-    """Angles are known up to a turn divided by this."""
 
     def shares(self, vectors: np.ndarray) -> np.ndarray:
         """(n, k) how likely each node is for each vector."""
@@ -74,14 +77,47 @@ class PaperMap(NamedTuple):
         odds = np.exp((excess.min(1, keepdims=True) - excess) / (2 * self.variance))
         return odds / odds.sum(1, keepdims=True)
 
-    def read_angles(self, vectors: np.ndarray) -> np.ndarray:
-        """(n,) each vector's angle, between those of the nodes nearest to it."""
-        assert self.angles is not None
-        shares = self._replace(variance=SOFT[0] * self.variance).shares(vectors)
-        return np.angle(shares @ np.exp(1j * self.symmetry * self.angles)) / self.symmetry
 
+class Dial(NamedTuple):
+    """A map of particles at all angles, from which their angles are read.
 
-SOFT = [4.0]
+    The map's rim follows the codes' strongest harmonic, so a node tells an angle only up to a turn
+    divided by that `order`: a nearly square particle shares its node with itself turned by 90 degrees.
+    Of those few choices, the one most like `upright` is taken.
+    """
+
+    map: PaperMap
+    order: int
+    codes: np.ndarray
+    """(k, d) the codes' part of that order."""
+    angles: np.ndarray
+    """(k,) the turn that lays each code on the clearest one."""
+    upright: np.ndarray
+    """(d,) the mean of the particles once they are turned."""
+
+    @classmethod
+    def of(cls, trained: PaperMap, table: np.ndarray, pixels: Pixels) -> "Dial":
+        basis = pixels.basis
+        codes = pixels.coefficients(trained.codes) * (basis.orders > 0)
+        order = max(int(np.bincount(basis.orders, power_of(codes).sum(0)).argmax()), 1)
+        clearest = codes[power_of(codes).sum(1).argmax()]
+        codes = codes * (basis.orders == order)
+        dial = cls(trained, order, codes, np.angle(codes @ clearest.conj()) / order, clearest)
+        table = table[:: len(table) // 1000 + 1]
+        for _ in range(3):
+            turned = basis.turned(pixels.coefficients(table), dial.read(table, pixels))
+            dial = dial._replace(upright=turned.mean(0))
+        return dial
+
+    def read(self, vectors: np.ndarray, pixels: Pixels) -> np.ndarray:
+        """(n,) each vector's node's angle, plus the little that it is turned from that node's code."""
+        nodes, coefficients = self.map.shares(vectors).argmax(1), pixels.coefficients(vectors)
+        angles = (
+            self.angles[nodes] + np.angle(np.vecdot(self.codes[nodes], coefficients)) / self.order
+        )
+        choices = angles + 2 * np.pi / self.order * np.arange(self.order)[:, None]
+        fits = [pixels.basis.turned(coefficients, row) @ self.upright.conj() for row in choices]
+        return choices[np.real(fits).argmax(0), np.arange(len(vectors))]
 
 
 @dataclass(frozen=True)
@@ -89,7 +125,7 @@ class KohonenSorter:
     """The map that classifies, and before it the one that gives angles, if any."""
 
     pixels: Pixels
-    first: PaperMap | None
+    first: Dial | None
     last: PaperMap
 
     def place(self, chunk: Prepared, particles: ParticleSet) -> Placed:
@@ -98,7 +134,7 @@ class KohonenSorter:
         return Placed(shares.argmax(1), shares.max(1), angles, np.zeros((len(angles), 2)))
 
     def pictures(self) -> dict[str, np.ndarray]:
-        maps = {"first": self.first, "last": self.last}
+        maps = {"first": self.first and self.first.map, "last": self.last}
         return {name: self.pixels.images(one.codes) for name, one in maps.items() if one}
 
 
@@ -115,37 +151,23 @@ def train_kohonen(
     ranges = row_ranges(len(shown), images_per_chunk(particles.box))
     chunks = [particles[shown[rows]] for rows in ranges]
 
-    def train(first: PaperMap | None, grid: Grid) -> PaperMap:
+    def train(first: Dial | None) -> tuple[PaperMap, np.ndarray]:
         parts = engine.map(_in_register, chunks, pixels=pixels, first=first)
         table = np.concatenate([vectors for _, vectors in parts])
         codes = paper_map(table, grid, rng)
         nearest = PaperMap(codes, 1.0).shares(table).argmax(1)
-        return PaperMap(codes, float(np.mean((table - codes[nearest]) ** 2)) + 1e-12)
+        return PaperMap(codes, float(np.mean((table - codes[nearest]) ** 2)) + 1e-12), table
 
     with engine.stage("Training", 2):
-        first = _with_angles(train(None, grid), pixels) if aligning else None
-        return KohonenSorter(pixels, first, train(first, grid))
+        first = Dial.of(*train(None), pixels) if aligning else None
+        return KohonenSorter(pixels, first, train(first)[0])
 
 
 def _in_register(
-    particles: ParticleSet, pixels: Pixels, first: PaperMap | None
+    particles: ParticleSet, pixels: Pixels, first: Dial | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each particle's angle, as given or with that read off a map added, and its turned vector."""
     angles = np.radians(particles.psi_degrees)
     if first is not None:
-        angles = angles + first.read_angles(pixels.vectors(particles, angles))
+        angles = angles + first.read(pixels.vectors(particles, angles), pixels)
     return angles, pixels.vectors(particles, angles)
-
-
-def _with_angles(trained: PaperMap, pixels: Pixels) -> PaperMap:
-    """Find how far the codes are turned from one another. No outside reference is used."""
-    basis = basis_of(pixels.field, min(_ANGLE_BAND, pixels.preparation.band))
-    images = np.fft.ifftshift(pixels.images(trained.codes), (1, 2))
-    codes = basis.expand(basis.disc.transform(images)) * (basis.orders > 0)
-    reference = codes[power_of(codes).sum(1).argmax()]
-    for _ in range(4):
-        turns = Turns(basis, reference[None], per_order=120)
-        angles = turns.angles[turns.correlations(codes)[:, 0].argmax(0)]
-        reference = basis.turned(codes, angles).mean(0)
-    symmetry = symmetry_of(np.bincount(basis.orders, power_of(reference)), 0)
-    return trained._replace(angles=angles, symmetry=symmetry)

@@ -30,6 +30,8 @@ def scores_of(halves: Sums, basis: Basis, turned: bool, spread: float) -> np.nda
     ratios = explained / (1 - explained) * basis.freedom
     counts = both_halves(halves.counts)
     cost = np.log(counts.sum() / np.maximum(counts, 1))
+    # Four standard errors: a handful of images can always be made to agree.
+    cost += 2 * np.sqrt(basis.freedom.sum() / (np.multiply(*np.split(halves.counts, 2)) + 1e-6))
     if turned:
         cost += np.log1p(2 * np.pi * np.maximum(ratios @ basis.orders**2, 0)) / 2
     slopes = (basis.roots / basis.field.radius) ** 2 / 2

@@ -93,16 +93,20 @@ def relevance_of(sums: Sums, noise: np.ndarray, basis: Basis) -> np.ndarray:
     weights = sums.weights[sums.counts > 0]
     means = sums.images[sums.counts > 0] / weights
     between = (weights * power_of(means - np.average(means, 0, weights))).sum(0)
-    error = noise * basis.freedom * max(len(means) - 1, 1)
-    return _wiener(between, error, error, basis, doubt=0.0)
+    freedom = basis.freedom * max(len(means) - 1, 1)
+    ratio = between / (noise * freedom) - 1
+    # Among hundreds of coefficients some stand out by chance, so two standard errors come off.
+    near, ring = (
+        np.maximum(ratio @ mean - 2 * np.sqrt(2 / freedom @ mean**2), 0)
+        for mean in (basis.order_mean, basis.ring_mean)
+    )
+    return 1 - 1 / (1.001 + 0.7 * near + 0.3 * ring)
 
 
-def _wiener(
-    power: np.ndarray, typical: np.ndarray, errors: np.ndarray, basis: Basis, doubt: float = 0.05
-) -> np.ndarray:
+def _wiener(power: np.ndarray, typical: np.ndarray, errors: np.ndarray, basis: Basis) -> np.ndarray:
     """The share to keep of values with these `errors`, given their (d,) power and typical error."""
     ratio = power / typical - 1
     ratio = 0.7 * (ratio @ basis.order_mean).clip(0) + 0.3 * (ratio @ basis.ring_mean).clip(0)
     # Err on the side of signal: a feature that is filtered away cannot grow.
-    signal = 2 * (ratio + doubt) * typical
+    signal = 2 * (ratio + 0.05) * typical
     return signal / (signal + errors)

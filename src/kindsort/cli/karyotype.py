@@ -10,11 +10,14 @@ from kindsort.cli.common import Output, Overwrite, Seed, Threads, progress_bars
 
 def karyotype(
     cells: Annotated[
-        list[Path], Argument(help="For each cell, a folder of single chromosomes or one picture.")
+        list[Path], Argument(help="For each cell, a picture, or a folder of single chromosomes.")
     ],
     output: Output,
     model: Annotated[
         Path | None, Option(help="From train-chromosomes.", show_default="the shipped model")
+    ] = None,
+    corrections: Annotated[
+        Path | None, Option(help="A file saved from the report of a run on these cells.")
     ] = None,
     seed: Seed = 0,
     threads: Threads = None,
@@ -25,11 +28,19 @@ def karyotype(
 
     with progress_bars() as progress:
         result = karyotype(
-            cells, output, model=model, threads=threads, overwrite=overwrite, progress=progress
+            cells,
+            output,
+            model=model,
+            corrections=corrections,
+            threads=threads,
+            overwrite=overwrite,
+            progress=progress,
         )
     for cell in result.cells:
         review = f"  REVIEW: {'; '.join(cell.reasons)}" if cell.needs_review else ""
         print(f"{cell.name}: {cell.karyotype or '-'}{review}")
     print(f"Report: {output / 'report.html'}")
+    if (labelled := output / "labelled" / "labels.csv").exists():
+        print(f"For train-chromosomes: {labelled}")
     if not all(cell.calls for cell in result.cells):
         raise Exit(1)

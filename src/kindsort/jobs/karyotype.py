@@ -2,22 +2,24 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isnan
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from kindsort.chromosomes.cell import Call, Cell, classify_cell
+from kindsort.chromosomes.cell import Call, Cell
 from kindsort.chromosomes.classifier import Model
+from kindsort.chromosomes.corrections import CorrectedCell, Corrections, read_corrections
 from kindsort.chromosomes.model_file import load_model
 from kindsort.chromosomes.reading import Source, read_cell
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
-from kindsort.report.karyogram import karyogram_png
-from kindsort.report.karyotype import write_report
+from kindsort.report.karyogram import drawing_scale, karyogram_png, upright
+from kindsort.report.karyotype import View, view_of, write_report
 
 CellArg = PathArg | np.ndarray | Sequence[np.ndarray]
 
@@ -41,7 +43,15 @@ class Karyotypes:
     def chromosome_table(self) -> dict[str, list]:
         """The columns of chromosomes.csv."""
         rows = [_row(cell, call) for cell in self.cells for call in cell.calls]
-        return {name: [row[name] for row in rows] for name in rows[0]}
+        return {name: [row[name] for row in rows] for name in rows[0]} if rows else {"cell": []}
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    cell: Cell
+    karyogram: bytes | None = None
+    view: View | None = None
+    error: InputError | None = None
 
 
 def karyotype(
@@ -49,39 +59,53 @@ def karyotype(
     output: PathArg | None = None,
     *,
     model: PathArg | Model | None = None,
+    corrections: PathArg | None = None,
     threads: int | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Karyotypes:
     """Classify each cell's chromosomes and find its karyotype.
 
-    A cell is a folder of single chromosomes or one picture of them all, or the same as a list of
-    arrays or one array. A mapping names the cells. Raises InputError if no cell can be read.
+    A cell is a folder of single chromosomes or one picture, such as a metaphase spread, or the same
+    as a list of arrays or one array. A mapping names the cells. `corrections` is a file saved from
+    the report of an earlier run on these cells. Raises InputError if no cell can be read.
     """
     sources = _named(cells)
     paths = [source for source in sources.values() if isinstance(source, Path)]
     model_paths = [model] if isinstance(model, str | os.PathLike) else []
     if output is not None:
-        check_folder(output, overwrite=overwrite, inputs=[*paths, *model_paths])
+        inputs = [*paths, *model_paths, *([corrections] if corrections else [])]
+        check_folder(output, overwrite=overwrite, inputs=inputs)
+    verdicts = None if corrections is None else read_corrections(corrections)
+    if verdicts:
+        verdicts.check_cells(list(sources))
     loaded = load_model(model)
     with Engine(threads, progress) as engine, engine.stage("Classifying"):
         outcomes = engine.map(
-            _run_cell, list(sources), list(sources.values()), model=loaded, draw=output is not None
+            _run_cell,
+            list(sources),
+            list(sources.values()),
+            model=loaded,
+            corrections=verdicts,
+            draw=output is not None,
         )
-    result = Karyotypes([cell for cell, _, _ in outcomes])
-    errors = [error for _, _, error in outcomes if error]
+    result = Karyotypes([outcome.cell for outcome in outcomes])
+    errors = [outcome.error for outcome in outcomes if outcome.error]
     if len(errors) == len(outcomes):
         raise errors[0]
     if output is not None:
         record = {
             "command": "karyotype",
             "inputs": paths,
-            "settings": {"model": model_paths[0] if model_paths else None},
+            "settings": {
+                "model": model_paths[0] if model_paths else None,
+                "corrections": corrections,
+            },
             "found": {"banding": {cell.name: cell.banding for cell in result.cells}},
             "seconds": engine.seconds,
         }
         with new_folder(output, record, overwrite=overwrite) as folder:
-            _write(folder, result, [png for _, png, _ in outcomes])
+            _write(folder, result, outcomes)
     return result
 
 
@@ -109,13 +133,17 @@ def _named(cells: Any) -> dict[str, Source]:
 
 
 def _run_cell(
-    name: str, source: Source, model: Model, draw: bool
-) -> tuple[Cell, bytes | None, InputError | None]:
+    name: str, source: Source, model: Model, corrections: Corrections | None, draw: bool
+) -> _Outcome:
     try:
-        cell = classify_cell(name, read_cell(source, name), model)
+        reading = read_cell(source, name, model)
     except InputError as error:
-        return Cell(name, [], "", [str(error).rstrip(".")]), None, error
-    return cell, karyogram_png(cell) if draw else None, None
+        return _Outcome(Cell(name, [], "", [str(error).rstrip(".")]), error=error)
+    cell = corrections.apply(reading.cell) if corrections else reading.cell
+    if not draw:
+        return _Outcome(cell)
+    png = karyogram_png(cell) if cell.calls else None
+    return _Outcome(cell, png, view_of(replace(reading, cell=cell)))
 
 
 def _row(cell: Cell, call: Call) -> dict[str, Any]:
@@ -148,11 +176,32 @@ def _rounded(value: Any) -> Any:
     return value
 
 
-def _write(folder: Path, result: Karyotypes, karyograms: list[bytes | None]) -> None:
+def _write(folder: Path, result: Karyotypes, outcomes: list[_Outcome]) -> None:
     write_csv(folder / "chromosomes.csv", result.chromosome_table())
     write_csv(folder / "cells.csv", result.cell_table())
-    for cell, png in zip(result.cells, karyograms, strict=True):
-        if png:
-            name = cell.name.replace("/", "%2F").replace("\\", "%5C")
-            (folder / f"karyogram_{name}.png").write_bytes(png)
-    write_report(folder / "report.html", result.cells, karyograms)
+    for outcome in outcomes:
+        if outcome.karyogram:
+            (folder / f"karyogram_{_file_name(outcome.cell)}.png").write_bytes(outcome.karyogram)
+    write_report(folder / "report.html", result.cells, [outcome.view for outcome in outcomes])
+    corrected = [cell for cell in result.cells if isinstance(cell, CorrectedCell) and cell.calls]
+    if corrected:
+        _write_labelled(folder / "labelled", corrected)
+
+
+def _write_labelled(folder: Path, cells: Sequence[Cell]) -> None:
+    """Each chromosome alone and p arm up, with the labels.csv that training reads."""
+    folder.mkdir()
+    rows = []
+    for cell in cells:
+        _, full_stain = drawing_scale(cell.calls)
+        for number, call in enumerate(cell.calls, 1):
+            stain = np.pad(upright(call, 1.0, full_stain)[0], 4)
+            grey = 255 * (stain if cell.light else 1 - stain)
+            rows.append((f"{_file_name(cell)}_{number:02}.png", cell.name, call.label))
+            Image.fromarray(grey.round().astype(np.uint8)).save(folder / rows[-1][0])
+    columns = zip(("image", "cell", "label"), zip(*rows, strict=True), strict=True)
+    write_csv(folder / "labels.csv", dict(columns))
+
+
+def _file_name(cell: Cell) -> str:
+    return cell.name.replace("/", "%2F").replace("\\", "%5C")

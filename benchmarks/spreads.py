@@ -1,0 +1,142 @@
+"""Scores karyotyping on whole spreads.
+
+    python benchmarks/spreads.py passau PASSAU_FOLDER MODEL --truth TRUTH_FOLDER
+    python benchmarks/spreads.py taichung TAICHUNG_FOLDER MODEL
+
+MODEL must not have seen the spreads' cases. The half that is set aside is scored, or with --tuning
+the other. For Taichung, the model is then updated on the tuning half and scored again.
+"""
+
+import argparse
+import csv
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from spreads_truth import SURE_MATCH, is_set_aside, load_truth
+
+import kindsort
+from kindsort.chromosomes.cell import Cell
+from kindsort.chromosomes.classes import LABELS, iscn
+from kindsort.chromosomes.corrections import COLUMNS, DISCARD, landmarks
+from kindsort.chromosomes.labelled import read_classes
+from kindsort.tables import read_table
+
+
+def mask_overlaps(cell: Cell, masks: np.ndarray) -> np.ndarray:
+    """(calls, chromosomes) intersection over union of pixels."""
+    areas, rows = np.count_nonzero(masks, axis=(1, 2)), []
+    for call in cell.calls:
+        (xmin, ymin, xmax, ymax), own = call.piece.box, call.piece.chromosome.stain != 0
+        common = masks[:, ymin:ymax, xmin:xmax][:, own].sum(1)
+        rows.append(common / (own.sum() + areas - common))
+    return np.reshape(rows, (-1, len(masks)))
+
+
+def box_overlaps(cell: Cell, boxes: np.ndarray) -> np.ndarray:
+    """(calls, chromosomes) intersection over union of boxes."""
+    own = np.reshape([call.piece.box for call in cell.calls], (-1, 1, 4))
+    sides = np.minimum(own[..., 2:], boxes[:, 2:]) - np.maximum(own[..., :2], boxes[:, :2])
+    common = sides.clip(0).prod(2)
+    areas = [(each[..., 2:] - each[..., :2]).prod(-1) for each in (own, boxes)]
+    return common / (sum(areas) - common)
+
+
+def matched(overlaps: np.ndarray, least: float) -> dict[int, int]:
+    """Each call's true chromosome, one to one, where they overlap enough."""
+    pairs = zip(*linear_sum_assignment(-overlaps * (overlaps >= least)), strict=True)
+    return {call: true for call, true in pairs if overlaps[call, true] >= least}
+
+
+def report(cells: list[Cell], classes: list[np.ndarray], pairs: list[dict[int, int]]) -> None:
+    total, found = sum(map(len, classes)), sum(map(len, pairs))
+    labelled = sum(
+        cell.calls[call].label == LABELS[own[true]]
+        for cell, own, pair in zip(cells, classes, pairs, strict=True)
+        for call, true in pair.items()
+    )
+    truths = np.array([iscn(own) for own in classes])
+    right = truths == [cell.karyotype for cell in cells]
+    flagged = np.array([cell.needs_review for cell in cells])
+    changed = ~np.isin(truths, ("46,XX", "46,XY"))
+    print(f"{len(cells)} cells, {total} chromosomes, {sum(len(c.calls) for c in cells)} called")
+    print(f"  found {found / total:.1%}, found and rightly labelled {labelled / total:.1%}")
+    print(f"  karyotype right {right.sum()} ({right.mean():.1%}), flagged {flagged.sum()}")
+    print(f"  of {changed.sum()} cells that are not 46,XX or 46,XY, right {right[changed].sum()}")
+    print(f"  wrong and unflagged {(~right & ~flagged).sum()}")
+
+
+def run(paths: list[Path], model) -> list[Cell]:
+    kindsort.karyotype(paths[0], model=model)  # loads the compiled kernels
+    cells, seconds = [], []
+    for path in paths:
+        start = time.process_time()
+        cells += kindsort.karyotype(path, model=model, threads=1).cells
+        seconds.append(time.process_time() - start)
+    print(f"CPU-seconds a spread: mean {np.mean(seconds):.2f}, most {max(seconds):.2f}")
+    return cells
+
+
+def passau(paths: list[Path], model: Path, folder: Path) -> None:
+    cells, classes, pairs, unsure = run(paths, model), [], [], 0
+    for cell in cells:
+        truth = load_truth(folder / f"{cell.name}.npz")
+        classes.append(truth.classes)
+        pairs.append(matched(mask_overlaps(cell, truth.masks), 0.7))
+        unsure += (truth.matches < SURE_MATCH).sum()
+    report(cells, classes, pairs)
+    print(f"  {unsure} crops were not surely registered; they are scored all the same")
+
+
+def taichung(paths: list[Path], others: list[Path], model: Path, folder: Path) -> None:
+    table = read_table(folder / "boxes.csv", ["image", "label", "xmin", "ymin", "xmax", "ymax"])
+    names, labels = np.array([Path(name).stem for name in table["image"]]), read_classes(table)
+    boxes = np.column_stack([table.numbers(name) for name in ("xmin", "ymin", "xmax", "ymax")])
+
+    def pair(cell: Cell, least: float) -> dict[int, int]:
+        return matched(box_overlaps(cell, boxes[names == cell.name]), least)
+
+    def score(cells: list[Cell]) -> None:
+        report(cells, [labels[names == c.name] for c in cells], [pair(c, 0.5) for c in cells])
+
+    score(run(paths, model))
+    # The boxes stand in for a person at the review view, who relabels and discards.
+    rows = [COLUMNS]
+    for cell in kindsort.karyotype(others, model=model, threads=1).cells:
+        known, own = pair(cell, 0.7), labels[names == cell.name]
+        for index, call in enumerate(cell.calls):
+            middle, *tips = landmarks(call.piece).round()
+            label = LABELS[own[known[index]]] if index in known else DISCARD
+            rows.append((cell.name, call.piece.image, *middle, *tips[call.flipped], label, True))
+    with tempfile.TemporaryDirectory() as scratch:
+        corrections, output = Path(scratch, "corrections.csv"), Path(scratch, "run")
+        with corrections.open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+        kindsort.karyotype(others, output, model=model, corrections=corrections, threads=1)
+        updated = kindsort.train_chromosomes(output / "labelled", update=model, threads=1)
+    print(f"After training on the {len(others)} other spreads:")
+    score(run(paths, updated))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=("passau", "taichung"))
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--truth", type=Path, help="from spreads_truth.py")
+    parser.add_argument("--tuning", action="store_true")
+    arguments = parser.parse_args()
+    spreads = sorted((arguments.folder / "spreads").iterdir())
+    paths = [path for path in spreads if is_set_aside(path.stem) != arguments.tuning]
+    if arguments.name == "passau":
+        passau(paths, arguments.model, arguments.truth)
+    else:
+        # With --tuning, the spreads that are set aside stay unseen.
+        others = paths[1::2] if arguments.tuning else [p for p in spreads if p not in paths]
+        taichung([p for p in paths if p not in others], others, arguments.model, arguments.folder)
+
+
+if __name__ == "__main__":
+    main()

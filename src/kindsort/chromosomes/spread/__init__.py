@@ -1,0 +1,1 @@
+"""Finds the chromosomes of a metaphase spread, where they touch and cross."""

@@ -1,0 +1,90 @@
+"""The possible chromosomes of a scene, cut out, classified and given odds of being real."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from kindsort.chromosomes.classifier import AREA, LENGTH, Context, Model, Scores, stack
+from kindsort.chromosomes.measure import Chromosome
+from kindsort.chromosomes.spread.carving import Carver, Cutout
+from kindsort.chromosomes.spread.choosing import clashes, greedy
+from kindsort.chromosomes.spread.network import MAP_WIDTH
+from kindsort.chromosomes.spread.tracing import Track
+
+JUDGES = Path(__file__).with_name("judges.npz")
+_LEAST_ODDS, _MOST_CANDIDATES = -6.5, 300
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Tracks that are worth classifying."""
+
+    tracks: list[Track]
+    clash: np.ndarray
+    cutouts: list[Cutout]
+    context: Context
+    scores: Scores
+    evidence: np.ndarray
+    """(tracks, features) from the maps and from the classifier."""
+
+
+def log_odds(judge: str, evidence: np.ndarray) -> np.ndarray:
+    """That each row is one whole chromosome, by the small perceptron `track` or `candidate`."""
+    inner, inner_bias, outer, outer_bias = (_judges()[f"{judge}.{part}"] for part in range(4))
+    return np.maximum(evidence @ inner + inner_bias, 0) @ outer + outer_bias
+
+
+def candidates_of(tracks: list[Track], carver: Carver, model: Model) -> Candidates | None:
+    """Classify the likelier tracks. None if no track is likely."""
+    if not tracks:
+        return None
+    odds = log_odds("track", np.array([track.evidence for track in tracks]))
+    if odds.max() < 0:
+        return None
+    kept = np.argsort(-odds)[: min(_MOST_CANDIDATES, (odds > _LEAST_ODDS).sum())]
+    tracks, odds = [tracks[index] for index in kept], odds[kept]
+    clash = clashes(tracks)
+    likely = greedy(odds, clash)
+    cutouts = cut_among(carver, tracks, np.arange(len(tracks)), likely[odds[likely] > -1], clash)
+    chromosomes = [carver.measure(cutout) for cutout in cutouts]
+    context = model.context([chromosomes[index] for index in likely[odds[likely] >= 0][:46]])
+    scores = context.score(chromosomes)
+    shared = [cutout.shared.sum() / cutout.mask.sum() for cutout in cutouts]
+    touching = [cutout.touches for cutout in cutouts]
+    evidence = np.column_stack([odds, shared, touching, _fit(chromosomes, context, scores)])
+    return Candidates(tracks, clash, cutouts, context, scores, evidence)
+
+
+def cut_among(
+    carver: Carver, tracks: list[Track], wanted: np.ndarray, present: np.ndarray, clash: np.ndarray
+) -> list[Cutout]:
+    """Cut each `wanted` track out from between those `present` that it does not clash with."""
+    lows = np.array([track.axis.min(0) for track in tracks]) - MAP_WIDTH
+    highs = np.array([track.axis.max(0) for track in tracks]) + MAP_WIDTH
+    cutouts = []
+    for index in wanted:
+        near = ((lows[present] < highs[index]) & (highs[present] > lows[index])).all(1)
+        neighbours = [tracks[other].axis for other in present[near & ~clash[index, present]]]
+        cutouts.append(carver.cut(tracks[index].axis, neighbours))
+    return cutouts
+
+
+def _fit(chromosomes: list[Chromosome], context: Context, scores: Scores) -> np.ndarray:
+    """How well each fits its best class: in bands, and in size."""
+    sizes, best = stack(chromosomes)[1], scores.log_probabilities.argmax(1)
+    excess = sizes - context.banding.usual_sizes[best]
+    excess = (excess - (np.median(excess, 0) if context.scale is None else context.scale)).clip(
+        -1, 1
+    )
+    # Another laboratory's chromosomes are all unlike the model's; only the difference tells.
+    unlikeness = scores.unlikeness - np.median(scores.unlikeness[:40])
+    top = scores.log_probabilities.max(1)
+    return np.column_stack([unlikeness.clip(-1, 3), top, excess, abs(excess[:, [LENGTH, AREA]])])
+
+
+@cache
+def _judges() -> dict[str, np.ndarray]:
+    with np.load(JUDGES) as arrays:
+        return dict(arrays)

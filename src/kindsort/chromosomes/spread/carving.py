@@ -1,0 +1,102 @@
+"""Shares a scene's pixels out among the axes that run through it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy import ndimage
+
+from kindsort.chromosomes.mask import main_object
+from kindsort.chromosomes.measure import Chromosome, measure
+from kindsort.chromosomes.spread.network import MAP_WIDTH, TIP_INSET_IN_WIDTHS, Maps
+from kindsort.chromosomes.spread.scene import Scene, zoomed
+
+Box = tuple[slice, slice]
+Corners = tuple[int, int, int, int]
+_SPINE, _SHARED, _REACH = 0.25, 0.55, 0.95
+"""In widths from an axis: pixels always its own, its own in a crossing, and ever its own."""
+_SOFTNESS_IN_WIDTHS, _SHARPENING, _BAND_CONTRAST = 0.4, 2.0, 0.35
+
+
+@dataclass(frozen=True)
+class Cutout:
+    """One chromosome's pixels."""
+
+    box: Box
+    mask: np.ndarray
+    shared: np.ndarray
+    """The part of `mask` that another chromosome covers too."""
+    touches: bool
+    """Whether it had to be cut from a neighbour."""
+
+    @property
+    def corners(self) -> Corners:
+        """xmin, ymin, xmax, ymax."""
+        return corners_of(self.box)
+
+
+def corners_of(box: Box) -> Corners:
+    """xmin, ymin, xmax, ymax, the last two one past the end."""
+    return box[1].start, box[0].start, box[1].stop, box[0].stop
+
+
+class Carver:
+    """Cuts out and measures the chromosomes along axes given in the maps' pixels."""
+
+    def __init__(self, scene: Scene, maps: Maps) -> None:
+        self.scene, self.zoom = scene, scene.width / MAP_WIDTH
+        self.body = scene.mask & (zoomed(maps.body, self.zoom, scene.mask.shape) > 0.2)
+        self.crossing = zoomed(maps.crossing, self.zoom, scene.mask.shape) > 0.4
+
+    def cut(self, axis: np.ndarray, neighbours: Sequence[np.ndarray]) -> Cutout:
+        """The pixels nearer to this axis than to its neighbours', and those that they share."""
+        width, line = self.scene.width, self._in_scene(axis)
+        low = (line.min(0) - width).astype(int).clip(0)
+        high = np.minimum((line.max(0) + width).astype(int) + 1, self.body.shape)
+        box = slice(low[0], high[0]), slice(low[1], high[1])
+        own, other = np.full((2, *(high - low)), np.inf, np.float32)
+        _approach(own, line - low, width)
+        for neighbour in neighbours:
+            _approach(other, self._in_scene(neighbour) - low, width)
+        both = np.maximum(own, other) < np.where(self.crossing[box], _SHARED, _SPINE)
+        mask = self.body[box] & (own < _REACH) & ((own < other) | both) | (own < _SPINE)
+        mask = main_object(mask)
+        touches = bool((mask & (other < own + 2 / width)).any())
+        (tight,) = ndimage.find_objects(mask.view(np.uint8))
+        rows, columns = (
+            slice(at + part.start, at + part.stop)
+            for at, part in zip(low.tolist(), tight, strict=True)
+        )
+        return Cutout((rows, columns), mask[tight], (mask & both)[tight], touches)
+
+    def measure(self, cutout: Cutout) -> Chromosome:
+        """The chromosome, with the shared pixels left out of its bands."""
+        stain, mask, shared = self.scene.stain[cutout.box], cutout.mask, cutout.shared
+        seen = mask & ~shared if shared.sum() < 0.7 * mask.sum() else mask
+        # Models learn from karyograms, in which each chromosome is sharpened and stretched.
+        sigma = _SOFTNESS_IN_WIDTHS * self.scene.width
+        layers = np.array([stain * mask, mask], np.float32)
+        sums, weights = ndimage.gaussian_filter(layers, sigma, truncate=2.5, axes=(1, 2))
+        sharp = stain + _SHARPENING * (stain - sums / (weights + 1e-6))
+        sharp = 1 + _BAND_CONTRAST * (sharp - sharp[seen].mean()) / (sharp[seen].std() + 1e-6)
+        return measure(sharp.clip(0.05, 2), mask, mask & ~seen if shared.any() else None)
+
+    def _in_scene(self, axis: np.ndarray) -> np.ndarray:
+        return (axis[np.r_[: len(axis) - 1 : 2, -1]] + 0.5) * self.zoom - 0.5
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def _approach(distances: np.ndarray, line: np.ndarray, width: float) -> None:
+    """Lower each pixel's distance to the line's, in widths. The ends count as half a width away."""
+    height, breadth = distances.shape
+    for i in range(len(line) - 1):
+        (y, x), (dy, dx) = line[i], line[i + 1] - line[i]
+        length = (dy * dy + dx * dx) ** 0.5 + 1e-9
+        dy, dx, reach = dy / length, dx / length, width + length
+        for row in range(max(0, int(y - reach)), min(height, int(y + reach) + 1)):
+            for column in range(max(0, int(x - reach)), min(breadth, int(x + reach) + 1)):
+                along, side = (row - y) * dy + (column - x) * dx, (row - y) * dx - (column - x) * dy
+                past = max(-along, along - length, 0) * 0.5 / TIP_INSET_IN_WIDTHS
+                distance = (side * side + past * past) ** 0.5 / width
+                distances[row, column] = min(distances[row, column], distance)

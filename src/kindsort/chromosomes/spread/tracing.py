@@ -1,0 +1,158 @@
+"""Follows the network's axis maps from tip to tip. Points are (y, x) in pixels of the maps.
+
+A path has a heading as well as a place, and pays for turning, so it runs straight through a
+crossing. Every pair of tips with a cheap path between them is a possible chromosome.
+"""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy import ndimage
+
+from kindsort.chromosomes.spread.network import MAP_WIDTH, ORIENTATIONS, Maps
+
+MOST_TIPS = 600
+_FAINTEST_TIP = 0.06
+_MOST_COST, _STEP_COST, _TURN_COST, _WRONG_WAY_COST = 32.0, 0.04, 0.25, 3.0
+_QUARTER = np.array([(1, 0), (2, 1), (1, 1), (1, 2)])
+_STEPS = np.vstack([_QUARTER @ np.linalg.matrix_power([[0, 1], [-1, 0]], k) for k in range(4)])
+_LENGTHS = np.hypot(*_STEPS.T)
+_HEADINGS = len(_STEPS)
+
+
+@dataclass(frozen=True)
+class Track:
+    """A possible chromosome."""
+
+    axis: np.ndarray
+    """(points, 2), about a pixel apart."""
+    tips: tuple[int, int]
+    evidence: np.ndarray
+    """What the maps say for and against it."""
+
+
+def trace(maps: Maps) -> list[Track]:
+    """All possible chromosomes; none if the picture has more tips than any cell."""
+    smooth = ndimage.gaussian_filter(maps.tips, 0.5)
+    tips = np.argwhere((smooth == ndimage.maximum_filter(smooth, 3)) & (maps.tips > _FAINTEST_TIP))
+    tips = tips[np.argsort(-maps.tips[tuple(tips.T)], kind="stable")]
+    if not len(tips) or (maps.tips[tuple(tips.T)] > 0.5).sum() > MOST_TIPS / 2:
+        return []
+    tips = tips[:MOST_TIPS]
+    heats, outward = maps.tips[tuple(tips.T)], maps.outward[tuple(tips.T)]
+    costs = _STEP_COST - np.log((maps.axes / 0.7).clip(0.004, 1))
+    leaving = _WRONG_WAY_COST * (1 - outward @ (_STEPS.T / _LENGTHS)).clip(0)
+    tracks = []
+    for first, last, cost, path in _paths(costs, tips, leaving):
+        axis = _smoothed(path)
+        ends = [first, last]
+        tracks.append(
+            Track(axis, (first, last), _evidence(maps, axis, cost, heats[ends], outward[ends]))
+        )
+    return tracks
+
+
+def headings(axis: np.ndarray) -> np.ndarray:
+    """(points, 2) unit vectors along a line."""
+    steps = np.gradient(axis, axis=0)
+    return steps / (np.hypot(*steps.T)[:, None] + 1e-9)
+
+
+@njit(nogil=True, cache=True)
+def _paths(
+    costs: np.ndarray, tips: np.ndarray, leaving: np.ndarray
+) -> list[tuple[int, int, float, np.ndarray]]:
+    """Dijkstra's search over place and heading, from each tip to the tips after it."""
+    height, width = costs.shape[:2]
+    best = np.full(height * width * _HEADINGS, np.inf)
+    before = np.empty(len(best), np.int64)
+    found = []
+    for first in range(len(tips)):
+        queue, seen = [(0.0, 0, 0)][:0], [0][:0]
+        for heading in range(_HEADINGS):
+            state = (tips[first, 0] * width + tips[first, 1]) * _HEADINGS + heading
+            heapq.heappush(
+                queue, (leaving[first, (heading + _HEADINGS // 2) % _HEADINGS], state, -1)
+            )
+        while queue:
+            cost, state, parent = heapq.heappop(queue)
+            if cost > best[state]:
+                continue
+            best[state], before[state] = cost, parent
+            seen.append(state)
+            y, x = divmod(state // _HEADINGS, width)
+            for turn in (-1, 0, 1):
+                heading = (state + turn) % _HEADINGS
+                row, column = y + _STEPS[heading, 0], x + _STEPS[heading, 1]
+                if 0 <= row < height and 0 <= column < width:
+                    step = (
+                        costs[y, x, heading % ORIENTATIONS]
+                        + costs[row, column, heading % ORIENTATIONS]
+                    )
+                    total = cost + step / 2 * _LENGTHS[heading] + _TURN_COST * abs(turn)
+                    onward = (row * width + column) * _HEADINGS + heading
+                    if total < min(best[onward], _MOST_COST):
+                        best[onward] = total
+                        heapq.heappush(queue, (total, onward, state))
+        for last in range(first + 1, len(tips)):
+            place = (tips[last, 0] * width + tips[last, 1]) * _HEADINGS
+            totals = best[place : place + _HEADINGS] + leaving[last]
+            if totals.min() < _MOST_COST:
+                states = [place + totals.argmin()]
+                while before[states[-1]] >= 0:
+                    states.append(before[states[-1]])
+                places = np.array(states[::-1]) // _HEADINGS
+                found.append(
+                    (first, last, totals.min(), np.stack((places // width, places % width), 1))
+                )
+        for state in seen:
+            best[state] = np.inf
+    return found
+
+
+def _smoothed(path: np.ndarray) -> np.ndarray:
+    arc = np.r_[0, np.hypot(*np.diff(path, axis=0).T).cumsum()]
+    places = np.linspace(0, arc[-1], max(4, round(arc[-1]) + 1))
+    line = np.stack([np.interp(places, arc, side) for side in path.T], 1)
+    for _ in range(8):
+        line[1:-1] = (line[:-2] + line[1:-1] + line[2:]) / 3
+    return line
+
+
+def _evidence(
+    maps: Maps, axis: np.ndarray, cost: float, heats: np.ndarray, outward: np.ndarray
+) -> np.ndarray:
+    ways, count = headings(axis), len(axis)
+    beyond = axis[[0, -1]] + 0.6 * MAP_WIDTH * ways[[0, -1]] * [[-1], [1]]
+    at = tuple(
+        np.vstack([axis, beyond]).round().clip(0, np.subtract(maps.tips.shape, 1)).astype(int).T
+    )
+    angles = np.arctan2(ways[:, 1], ways[:, 0])[np.r_[:count, 0, -1]]
+    support = maps.axes[(*at, (angles / np.pi * ORIENTATIONS).round().astype(int) % ORIENTATIONS)]
+    own, lack = support[:count], -np.log(support[:count].clip(0.01))
+    facing = (outward * ways[[0, -1]]).sum(1) * (-1, 1)
+    # A tip that points along the track, well inside it, is where another chromosome starts.
+    passed = (maps.tips[at][:count] * abs((maps.outward[at][:count] * ways).sum(1)))[3:-3]
+    span = min(MAP_WIDTH, count - 1)
+    turns = np.arccos((ways[span:] * ways[:-span]).sum(1).clip(-1, 1))
+    return np.array(
+        [
+            np.log(count / MAP_WIDTH),
+            cost / 10,
+            cost / count,
+            own.mean(),
+            lack.max(),
+            np.convolve(lack, np.ones(4) / 4, "valid").max(),
+            *np.sort(np.log(heats)),
+            *np.sort(facing),
+            *np.sort(support[count:]),
+            passed.max(initial=0),
+            passed.sum() / 3,
+            turns.max(),
+            turns.mean(),
+            maps.crossing[at][:count].mean(),
+            maps.body[at][:count].mean(),
+        ]
+    )

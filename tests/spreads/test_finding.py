@@ -1,0 +1,155 @@
+import re
+import tarfile
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+import kindsort
+from kindsort import InputError
+from kindsort.chromosomes.classes import LABELS
+from kindsort.chromosomes.spread.carving import Carver
+from kindsort.chromosomes.spread.choosing import Puzzle
+from kindsort.chromosomes.spread.network import LAYERS, _convolve, _weights, maps_of
+from kindsort.chromosomes.spread.scene import Scene
+from kindsort.chromosomes.spread.simulate import simulate_spread
+from kindsort.chromosomes.spread.tracing import trace
+
+
+def cell_of(picture):
+    return kindsort.karyotype(picture).cells[0]
+
+
+def found_and_labelled(cell, masks, classes):
+    right = set()
+    for call in cell.calls:
+        (xmin, ymin, xmax, ymax), own = call.piece.box, call.piece.chromosome.stain != 0
+        common = masks[:, ymin:ymax, xmin:xmax][:, own].sum(1)
+        true = common.argmax()
+        overlap = common[true] / (own.sum() + masks[true].sum() - common[true])
+        if overlap >= 0.7 and call.label == LABELS[classes[true]]:
+            right.add(true)
+    return len(right)
+
+
+def test_chromosomes_are_cut_apart_and_dirt_is_dropped(spread, male):
+    picture, masks = spread
+    assert ndimage.label(masks.any(0))[1] <= 41
+    cell = cell_of(picture)
+    assert cell.karyotype == "46,XY"
+    assert found_and_labelled(cell, masks, male) >= 45
+
+
+@pytest.mark.parametrize("zoom", [0.7, 2.5])
+def test_any_magnification_depth_and_contrast(spread, male, zoom):
+    side = round(zoom * len(spread[0]))
+    picture = Image.fromarray(spread[0]).resize((side, side), Image.Resampling.BICUBIC)
+    places = ((np.arange(side) + 0.5) / zoom).astype(int)
+    cell = cell_of(60_000 - 200 * np.asarray(picture, np.uint16))
+    assert (cell.karyotype, cell.light) == ("46,XY", True)
+    assert found_and_labelled(cell, spread[1][:, places][:, :, places], male) >= 44
+
+
+def test_a_trisomy_is_not_explained_away(male):
+    picture, _ = simulate_spread([*male, 20], np.random.default_rng(1), crossing=0)
+    assert cell_of(picture).karyotype == "47,XY,+21"
+
+
+def test_a_heap_flags_the_cell_and_says_where(male):
+    picture, masks = simulate_spread(male, np.random.default_rng(2), touching=0, crossing=0)
+    heaped = picture.copy()
+    y, x = (round(place) for place in ndimage.center_of_mass(masks[0]))
+    for index in (5, 6, 7, 12, 13, 16, 19):
+        rows, columns = np.nonzero(masks[index])
+        heaped[ndimage.binary_dilation(masks[index], iterations=2)] = np.median(picture)
+        there = rows - round(rows.mean()) + y, columns - round(columns.mean()) + x
+        heaped[there] = np.minimum(heaped[there], picture[rows, columns])
+    cell = cell_of(heaped)
+    places = np.array(re.findall(r"\((\d+), (\d+)\)", " ".join(cell.reasons)), int)
+    assert cell.needs_review
+    assert np.hypot(*(places - (x, y)).T).min() < 40
+
+
+def test_a_broken_chromosome_is_no_confident_gain(spread):
+    picture, masks = spread[0].copy(), spread[1]
+    y, x = ndimage.center_of_mass(masks[3])
+    rows, columns = np.ogrid[: len(picture), : len(picture)]
+    picture[np.hypot(rows - y, columns - x) < 13] = np.median(picture)
+    cell = cell_of(picture)
+    assert cell.karyotype == "46,XY" or cell.needs_review
+
+
+def test_pictures_without_chromosomes_are_refused():
+    rng = np.random.default_rng(0)
+    nucleus = (
+        200 - 100 * (np.hypot(*np.ogrid[-200:200, -200:200]) < 90) + rng.normal(0, 3, (400, 400))
+    )
+    for picture in (
+        rng.random((400, 400)),
+        np.zeros((3, 3)),
+        np.eye(400),
+        np.ones((1, 900)),
+        nucleus,
+    ):
+        try:
+            cell = cell_of(picture)
+        except InputError:
+            continue
+        assert (cell.karyotype, cell.needs_review) == ("", True)
+
+
+def test_a_crossing_is_followed_and_left_out_of_the_bands():
+    y, x = np.ogrid[-70:70, -70:70]
+    bars = [(abs(y) < 6) & (abs(x) < 50), (abs(x) < 6) & (abs(y) < 50)]
+    stain = ndimage.gaussian_filter((bars[0] | bars[1]) + 0.4 * (bars[0] & bars[1]), 0.7)
+    scene = Scene(stain.astype(np.float32), stain > 0.3, 12.0)
+    maps = maps_of(scene)
+    straight = [t.axis for t in trace(maps) if np.ptp(t.axis, axis=0).max() > 42]
+    assert sorted(np.ptp(axis, axis=0).argmax() for axis in straight) == [0, 1]
+    carver = Carver(scene, maps)
+    cutout = carver.cut(straight[0], straight[1:])
+    assert cutout.mask.sum() == pytest.approx(bars[0].sum(), rel=0.15)
+    assert cutout.shared.sum() == pytest.approx(11 * 11, rel=0.4)
+    along = carver.measure(cutout).bands[:, 4:8].mean(1)
+    assert along[29:35].mean() < 1.1 * along[10:20].mean()
+
+
+def test_the_cell_decides_between_cuts(male):
+    # One object is a third chromosome 9 or, a little less likely, the missing 21 and 22.
+    rest = [index for place, index in enumerate(male) if place not in (20, 21)]
+    worths = np.full((47, 24), -30.0)
+    worths[np.arange(47), [*rest, 8, 20, 21]] = [*[5] * 44, 3, 1, 1]
+    clash = np.eye(47, dtype=bool)
+    clash[44, 45:] = clash[45:, 44] = True
+    puzzle = Puzzle(worths, clash, complete=True)
+    best = puzzle.solve()
+    assert best.tracks.tolist() == [*range(44), 45, 46]
+    assert puzzle.solve(unlike=best.classes).worth < best.worth
+
+
+@pytest.mark.parametrize("name", ["middle_in", "wide"])
+def test_convolutions_agree_with_scipy(name):
+    layer = LAYERS[name]
+    image = np.random.default_rng(0).random((8, 10, layer.inputs), np.float32)
+    kernel = np.zeros((2 * layer.dilation + 1,) * 2 + (layer.inputs,))
+    kernel[:: layer.dilation, :: layer.dilation] = _weights()[name][..., 1]
+    sums = sum(
+        ndimage.correlate(image[..., k], kernel[..., k], mode="constant")
+        for k in range(layer.inputs)
+    )
+    expected = (sums + _weights()[f"{name}.bias"][1]).clip(0)[:: layer.stride, :: layer.stride]
+    assert expected.any()
+    np.testing.assert_allclose(_convolve(name, image)[..., 1], expected, atol=1e-4)
+
+
+def test_a_raw_spread_from_another_laboratory(shared_data, tmp_path):
+    with tarfile.open(shared_data / "chromosomes" / "taichung.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    lines = (tmp_path / "taichung" / "boxes.csv").read_text().splitlines()
+    rows = [line.split(",") for line in lines if "/103064." in line]
+    cell = cell_of(tmp_path / "taichung" / rows[0][0])
+    labels, boxes = [row[1] for row in rows], np.array([row[2:] for row in rows], int)
+    nearest = [abs(boxes - call.piece.box).sum(1).argmin() for call in cell.calls]
+    assert cell.karyotype == "46,XY"
+    assert sum(labels[n] == call.label for n, call in zip(nearest, cell.calls, strict=True)) >= 44

@@ -1,5 +1,6 @@
 """The command line: each command parses, calls one function, and prints."""
 
+import gc
 import os
 import sys
 
@@ -37,6 +38,8 @@ def main() -> None:
     """Run the command, turning bad input into one line and exit status 1."""
     # The engine runs its own threads, and BLAS's idle ones would spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage; searching them, now and at exit, wastes 0.3 s.
+    gc.set_threshold(200_000)
     try:
         app()
     except InputError as error:
@@ -46,3 +49,5 @@ def main() -> None:
         sys.exit(f"error: {place}{error.strerror or error}. Check the path, rights and free space.")
     except MemoryError:
         sys.exit("error: out of memory. Use fewer --threads, or a machine with more memory.")
+    finally:
+        gc.freeze()

@@ -58,7 +58,7 @@ class Evidence:
         gain = np.vdot(spread @ self.score, solved[:, -1]) - log_determinants.sum()
         return type(self)(solved[:, :-1], solved[:, -1]), gain / 2
 
-    def least_squares(self, ridge: float = 1e-6) -> np.ndarray:
+    def least_squares(self, ridge: float) -> np.ndarray:
         """(q, n) each point's own estimate."""
         matrices = self.precision + ridge * np.eye(len(self.score))[..., None]
         return solve_each(matrices, self.score[:, None])[0][:, 0]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -16,7 +17,7 @@ def interleaved(spectra: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
     """Spectra of one grid in the kernels' layout."""
     volumes = _aligned_zeros(spectra[0].shape, 2 * len(spectra))
     for channel, spectrum in enumerate(spectra):
-        volumes.view(np.complex64)[..., channel] = spectrum
+        volumes.view(np.complex64)[channel // 4, ..., channel % 4] = spectrum
     return volumes
 
 
@@ -32,9 +33,13 @@ def empty_sums(grid: Grid, channels: int, weights: int) -> np.ndarray:
 
 def separated(sums: np.ndarray, channels: int, weights: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """`Slices.backproject`'s sums as (channels, ...) spectra and (weights, ...) weights."""
-    spectra = np.moveaxis(sums.view(np.complex64)[..., :channels], -1, 0).copy()
-    powers = np.moveaxis(sums[..., 2 * channels : 2 * channels + weights], -1, 0).copy()
-    mirror = -np.arange(len(sums))
+    spectra = np.empty((channels, *sums.shape[1:4]), np.complex64)
+    powers = np.empty((weights, *sums.shape[1:4]), np.float32)
+    for channel, spectrum in enumerate(spectra):
+        spectrum[:] = sums.view(np.complex64)[channel // 4, ..., channel % 4]
+    for lane, power in enumerate(powers, 2 * channels):
+        power[:] = sums[lane // LANES, ..., lane % LANES]
+    mirror = -np.arange(sums.shape[1])
     for part in (spectra, powers):  # the plane x = 0 holds both members of each Friedel pair
         part[..., 0] += part[..., 0][:, mirror][:, :, mirror].conj()
     return spectra, powers
@@ -54,20 +59,31 @@ class Slices:
     """(m,) Fourier pixels of the box."""
     ky: np.ndarray
 
+    def thinned(self, step: int) -> Self:
+        """Every `step`-th sample."""
+        values, ctf, kx, ky = (
+            a[..., ::step].copy() for a in (self.values, self.ctf, self.kx, self.ky)
+        )
+        return type(self)(values, ctf, self.rotations, kx, ky)
+
     def inner_products(self, grid: Grid, volumes: np.ndarray) -> np.ndarray:
         """(n, 4 + c, 4 + c) products among each image, two shift derivatives of the first
         channel's projection, a zero, and the c channels' projections, padded to a multiple of 4."""
-        return self._products(grid, volumes, 4 + volumes.shape[3] // 2)
+        products = np.empty((len(self.values), *[4 + 4 * len(volumes)] * 2), np.float32)
+        kernels.inner_products(volumes, *self._arguments(grid), products)
+        return products
 
     def correlate(self, grid: Grid, volumes: np.ndarray) -> np.ndarray:
         """(n, c) products of each image with the channels' projections."""
-        return self._products(grid, volumes, 4)[:, 0, 4:]
+        shares = np.zeros((len(self.values), len(volumes), LANES), np.float32)
+        kernels.correlate(volumes, *self._arguments(grid), shares)
+        return (shares[..., 0::2] + shares[..., 1::2]).reshape(len(shares), -1)
 
     def subtract(self, grid: Grid, volumes: np.ndarray, amounts: np.ndarray) -> None:
         """Take (n, c) amounts of the channels' projections off the images, in place."""
-        padded = np.zeros((len(amounts), volumes.shape[3] // 2), np.float32)
+        padded = np.zeros((len(amounts), 4 * len(volumes)), np.float32)
         padded[:, : amounts.shape[1]] = amounts
-        kernels.subtract(volumes, *self._arguments(grid), padded)
+        kernels.subtract(volumes, *self._arguments(grid), padded.reshape(len(padded), -1, 4))
 
     def backproject(
         self, grid: Grid, amounts: np.ndarray, weights: np.ndarray | None = None
@@ -82,18 +98,13 @@ class Slices:
     ) -> None:
         """`backproject` into existing sums."""
         used = 2 * amounts.shape[1]
-        mix = np.zeros((len(amounts), 3, sums.shape[3]), np.float32)
-        mix[:, 0, 0:used:2] = mix[:, 1, 1:used:2] = amounts
+        mix = np.zeros((len(amounts), 2, LANES * len(sums)), np.float32)
+        mix[:, 0, :used] = amounts.repeat(2, axis=1)
         if weights is not None:
-            mix[:, 2, used : used + weights.shape[1]] = weights
+            mix[:, 1, used : used + weights.shape[1]] = weights
         planes, *others = self._arguments(grid)
         for turn in point_group(grid.symmetry).astype(np.float32):
-            kernels.spread(sums, planes @ turn, *others, mix)
-
-    def _products(self, grid: Grid, volumes: np.ndarray, rows: int) -> np.ndarray:
-        products = np.empty((len(self.values), rows, 4 + volumes.shape[3] // 2), np.float32)
-        kernels.inner_products(volumes, *self._arguments(grid), products)
-        return products
+            kernels.spread(sums, planes @ turn, *others, mix.reshape(len(mix), 2, -1, LANES))
 
     def _arguments(self, grid: Grid) -> tuple[np.ndarray, ...]:
         # The kernels check no index, so the samples must be known to lie inside the volume.
@@ -113,8 +124,7 @@ class Slices:
 
 def _aligned_zeros(shape: tuple[int, ...], used_lanes: int) -> np.ndarray:
     """Zeros that start on a cache line, so that no voxel's vector straddles two."""
-    lanes = -(-used_lanes // LANES) * LANES
-    count = int(np.prod(shape)) * lanes
+    count = -(-used_lanes // LANES) * int(np.prod(shape)) * LANES
     memory = np.zeros(count + 16, np.float32)
     start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + count].reshape(*shape, lanes)
+    return memory[start : start + count].reshape(-1, *shape, LANES)

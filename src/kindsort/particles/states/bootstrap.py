@@ -1,6 +1,8 @@
 """The published method: H. Y. Liao and J. Frank, Classification by bootstrapping in single
 particle methods (2010)."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse.linalg import svds
 
@@ -10,15 +12,16 @@ from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.slices import Slices, interleaved, projectable, separated
 from kindsort.particles.states import passes
 from kindsort.particles.states.chunks import Band, Chunk, Held
-from kindsort.particles.states.limit import Covariance
+from kindsort.particles.states.limit import Covariance, sampling_weights
 from kindsort.particles.states.outline import Outline
 from kindsort.particles.states.search import ABOVE_NOISE
 from kindsort.particles.states.sorting import Sorting, judge
 
-# The paper reduces its images to 65 pixels and filters them at 0.1 cycles a pixel.
-PAPER_CUTOFF = 6.5
+# The paper filters at 0.1 cycles a pixel. Boxes larger than its own count as reduced to that.
+_CYCLES_PER_PIXEL, _PAPER_BOX = 0.1, 130
 _EDGE = 4  # Fourier pixels over which the filter falls, half of them beyond the cutoff
 _DRAWS_AT_ONCE = 16
+_WIENER_CONSTANT = 0.03
 
 
 class Bootstrap:
@@ -31,38 +34,51 @@ class Bootstrap:
         self._as_given = np.zeros((6, len(data)))
         self._slices = data.derive(_slices, band=self.band)
         (spectrum,), (weight,) = self._sums(np.ones((1, len(data))))
-        # Where next to nothing was measured, the reconstruction is damped and not blown up.
-        self._floor = 1e-3 * np.median(weight[grid.frequency() < cutoff])
-        self._gain = self._low_pass / (weight + self._floor)
-        self._unfiltered_mean = grid.inverse(spectrum / (weight + self._floor)) / grid.fading()
+        self._floor = 1e-4 * np.median(weight[grid.frequency() < cutoff])
+        self._mean = spectrum / (weight + self._floor)
+        # Dividing by the CTF in full would let the noise of the lowest frequencies lead.
+        samples = sampling_weights(self._slices.derive(_without_ctf), grid)
+        self._gain = self._low_pass / (weight + _WIENER_CONSTANT * samples + self._floor)
+        self._filter = self._gain * weight
 
     @staticmethod
     def radius(cutoff: float) -> int:
         return int(np.ceil(cutoff + _EDGE / 2))
 
     def eigenvolumes(self, draws: int, count: int, seed: int) -> tuple[np.ndarray, ...]:
-        """The draws' mean, their `count` leading eigenvolumes scaled to one standard deviation,
-        and their voxel variance."""
+        """The draws' `count` leading eigenvolumes, scaled to one deviation, and their variance."""
         n, rng, inside = len(self.data), np.random.default_rng(seed), self.mask > 0
         table = np.empty((draws, inside.sum()), np.float32)
-        total = np.zeros(self.mask.shape)
+        scale = (self.mask / self.grid.fading())[inside]
+
+        def voxels(sums: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+            spectrum, weight = sums
+            return (
+                self.grid.inverse(spectrum * (self._filter / (weight + self._floor)))[inside]
+                * scale
+            )
+
         for start in range(0, draws, _DRAWS_AT_ONCE):
             picks = rng.integers(n, size=(min(_DRAWS_AT_ONCE, draws - start), n))
             spectra, weights = self._sums(np.stack([np.bincount(p, minlength=n) for p in picks]))
-            volumes = self.grid.inverse(spectra * self._low_pass / (weights + self._floor))
-            volumes /= self.grid.fading()
-            total += volumes.sum(0)
-            table[start : start + len(picks)] = volumes[:, inside] * self.mask[inside]
+            rows = self.data.engine.here(voxels, zip(spectra, weights, strict=True))
+            table[start : start + len(picks)] = rows
         table -= table.mean(0, dtype=float).astype(np.float32)
         _, values, axes = svds(table, count, v0=rng.standard_normal(min(table.shape)))
         found = np.zeros((count + 1, *self.mask.shape), np.float32)
         found[:count, inside] = (axes * values[:, None] / np.sqrt(draws - 1))[::-1]
         found[count, inside] = np.einsum("dv,dv->v", table, table) / (draws - 1)
-        return (total / draws).astype(np.float32), found[:count], found[count]
+        return found[:count], found[count]
+
+    def mean(self) -> np.ndarray:
+        """The low-passed reconstruction from all particles, about which the draws scatter."""
+        return self.grid.inverse(self._mean * self._low_pass) / self.grid.fading()
 
     def limit(self) -> Covariance:
         """What the draws' covariance tends to."""
-        mean = interleaved([projectable(self.grid, self._unfiltered_mean)])
+        mean = interleaved(
+            [self.grid.forward(self.grid.inverse(self._mean) / self.grid.fading() ** 2)]
+        )
         residuals = self.data.derive(
             passes.residuals,
             self._as_given,
@@ -92,7 +108,7 @@ def sort_particles(
     data: Held,
     outline: Outline,
     *,
-    cutoff: float,
+    cutoff: float | None,
     draws: int,
     components: int,
     classes: int | None,
@@ -102,19 +118,25 @@ def sort_particles(
     """Resample, take eigenvolumes, fit each particle to them, and cluster by k-means."""
     from sklearn.cluster import KMeans
 
+    cutoff = cutoff or max(_CYCLES_PER_PIXEL * min(outline.grid.box, _PAPER_BOX), _EDGE)
     radius = Bootstrap.radius(cutoff)
     grid = Grid.for_band(outline.grid.box, radius, 1.5, outline.grid.symmetry)
     region = outline.sphere(grid) if mask is None else grid.mask_from_map(mask)
     with data.engine.stage("Resampling", -(-draws // _DRAWS_AT_ONCE)):
         bootstrap = Bootstrap(data, grid, cutoff, region)
-        mean, eigenvolumes, variance = bootstrap.eigenvolumes(draws, components, seed)
+        mean = bootstrap.mean() * outline.sphere(grid)
+        eigenvolumes, variance = bootstrap.eigenvolumes(draws, components, seed)
     with data.engine.stage("Sorting", 28):
-        products = bootstrap.products(mean * outline.sphere(grid), eigenvolumes)
+        products = bootstrap.products(mean, eigenvolumes)
         # Images and projections have no mean level, so unit length is unit variance.
         lengths = np.sqrt(np.einsum("aan->an", products)) + 1e-30
+        # Scaling an eigenvolume's projection changes only its alpha's unit. One unit for all
+        # particles, that of an eigenvolume of unit norm, makes k-means measure between volumes.
+        norms = np.sqrt((eigenvolumes**2).sum((1, 2, 3)))
+        lengths[2:] = norms[:, None] * lengths[1]
         products /= lengths * lengths[:, None]
         fit = Evidence(products[2:, 2:], products[2:, 0] - products[2:, 1])
-        alphas = fit.least_squares()
+        alphas = fit.least_squares(1e-9 * fit.precision.max())
         # The paper is told the number of classes; judging it takes the noise's size as well.
         misfit = 2 - 2 * products[0, 1] - (alphas * fit.score).sum(0)
         noise = np.median(misfit) / (np.pi * cutoff**2)
@@ -127,9 +149,8 @@ def sort_particles(
         labels = KMeans(classes, n_init=10, random_state=seed).fit_predict(alphas.T)
         clusters = Mixture.of_classes(evidence, np.eye(classes)[:, labels])
         probabilities = clusters.fit(evidence, 0, spread_steps=5).posterior(evidence).probabilities
-    # An alpha is in units of the mean's projection, and an eigenvolume is to be one deviation.
     deviations = alphas.std(1) + 1e-30
-    scales = (deviations * np.median(lengths[1] / lengths[2:], axis=1)).astype(np.float32)
+    scales = (deviations / norms).astype(np.float32)
     contrasts = products[0, 1] * lengths[0] / lengths[1]
     return Sorting(
         judgement=judgement,
@@ -137,7 +158,7 @@ def sort_particles(
         probabilities=probabilities,
         coordinates=(alphas - alphas.mean(1, keepdims=True)) / deviations[:, None],
         grid=grid,
-        mean=mean * outline.sphere(grid),
+        mean=mean,
         eigenvolumes=eigenvolumes * scales[:, None, None, None],
         variance=variance * len(data),
         real_components=real,
@@ -152,12 +173,15 @@ def _slices(chunk: Chunk, *, band: Band) -> Slices:
     return band.slices(chunk, np.zeros((6, len(chunk.values))))
 
 
+def _without_ctf(slices: Slices) -> Slices:
+    return replace(slices, ctf=np.ones_like(slices.ctf))
+
+
 def _backproject(slices: Slices, counts: np.ndarray, *, grid: Grid) -> np.ndarray:
     return slices.backproject(grid, counts.T, counts.T)
 
 
 def _products(slices: Slices, *, grid: Grid, volumes: np.ndarray, gains: np.ndarray) -> np.ndarray:
     low_pass = np.interp(np.hypot(slices.kx, slices.ky), np.arange(len(gains)), gains)
-    values = slices.values * low_pass.astype(np.float32)
-    filtered = Slices(values, slices.ctf, slices.rotations, slices.kx, slices.ky)
+    filtered = replace(slices, values=slices.values * low_pass.astype(np.float32))
     return filtered.inner_products(grid, volumes).transpose(1, 2, 0)

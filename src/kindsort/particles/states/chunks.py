@@ -49,17 +49,15 @@ class Band:
         """Equal weights, but none for the images' mean level, which normalisation has changed."""
         return cls(box, radius, np.minimum(np.arange(radius + 1.0), 1))
 
-    def slices(self, chunk: Chunk, nuisances: np.ndarray, stride: int = 1) -> Slices:
+    def slices(self, chunk: Chunk, nuisances: np.ndarray) -> Slices:
         """A weighted copy of a chunk, with corrected poses and its contrast in the CTF."""
         disc, n = half_disc(self.box, self.radius), len(chunk.values)
-        samples = np.arange(0, len(disc), stride, dtype=np.uint32)
-        kx, ky = disc.kx[samples], disc.ky[samples]
+        kx, ky = disc.kx, disc.ky
         values, ctf = np.empty((n, len(kx)), np.complex64), np.empty((n, len(kx)), np.float32)
         kernels.align(
             chunk.values,
             chunk.ctf,
-            samples,
-            self.weights[disc.shell[samples]].astype(np.float32),
+            self.weights[disc.shell].astype(np.float32),
             kx,
             ky,
             (-nuisances[SHIFT].T).astype(np.float32, order="C"),

@@ -89,7 +89,7 @@ def classify(
         sorting = bootstrap.sort_particles(
             data,
             outline,
-            cutoff=asked or min(bootstrap.PAPER_CUTOFF, box // 2 - 2),
+            cutoff=asked,
             draws=settings.volumes,
             components=settings.eigenvolumes,
             classes=settings.classes,

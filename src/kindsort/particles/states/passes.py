@@ -66,7 +66,8 @@ def evidence(
     Returns what `eliminate` does, and every `stride`-th particle's `for_whole_errors`.
     """
     u, q = len(nuisances), len(positions)
-    products = band.slices(chunk, nuisances).inner_products(grid, volumes).transpose(1, 2, 0)
+    slices = band.slices(chunk, nuisances)
+    products = slices.inner_products(grid, volumes).transpose(1, 2, 0)
     unknowns = [*_POSE_AND_CONTRAST, *range(_OTHERS, _OTHERS + u - 6 + q)]
     equations = products[np.ix_(unknowns, [*unknowns, _IMAGE])].astype(float, order="C")
     equations[:, -1] -= products[unknowns, _MEAN]
@@ -75,7 +76,7 @@ def evidence(
     equations[:, CONTRAST] /= 1 + nuisances[CONTRAST]
     if responses is not None:
         # A particle's noise comes back to it through the components, in proportion to its position.
-        sparse = band.slices(chunk, nuisances, _LEVERAGE_STRIDE).inner_products(grid, responses)
+        sparse = slices.thinned(_LEVERAGE_STRIDE).inner_products(grid, responses)
         leverages = sparse.diagonal(axis1=1, axis2=2)[:, 4 : 4 + q].T * _LEVERAGE_STRIDE
         equations[u:, -1] -= leverages * positions
     sample = for_whole_errors(*(part[..., ::stride] for part in (equations, nuisances, positions)))

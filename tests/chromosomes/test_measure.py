@@ -89,6 +89,16 @@ def test_every_kind_of_file_gives_the_same_measurements(tmp_path):
         assert found.bands == pytest.approx(expected.bands, abs=0.05), name
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_small_chromosome_on_a_wide_noisy_slope(sign):
+    rng = np.random.default_rng(0)
+    grey = simulate_chromosome(20, rng)
+    sheet = np.pad(grey, 150, constant_values=255).astype(float)
+    sheet = sign * (sheet + rng.normal(0, 5, sheet.shape) + np.linspace(0, 25, sheet.shape[1]))
+    found, expected = measure_single(sheet, are_light([sheet]), ""), measure_single(grey, False, "")
+    assert found.area == pytest.approx(expected.area, rel=0.05)
+
+
 def test_unusable_pictures_say_why(tmp_path):
     page = Image.fromarray(simulate_chromosome(0, np.random.default_rng(0)))
     page.save(tmp_path / "stack.tiff", save_all=True, append_images=[page])

@@ -47,7 +47,8 @@ class Answers:
                 self.measured_group != GROUP_OF[self.truth]
             )[grouped],
             "Right karyotype": right,
-            "Right karyotype, cells without 46": right[self.count != 46],
+            "Right karyotype, cells with under 46": right[self.count < 46],
+            "Right karyotype, cells with over 46": right[self.count > 46],
             "Cells flagged for review": flagged,
             "Cells wrong and not flagged": ~right & ~flagged,
         }

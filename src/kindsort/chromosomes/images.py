@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from kindsort.chromosomes.mask import contrast, stain_and_mask
+from kindsort.chromosomes.mask import bounding_box, contrast, stain_and_mask
 from kindsort.chromosomes.measure import Chromosome, measure
 from kindsort.errors import InputError
 
@@ -62,9 +62,11 @@ def are_light(images: Sequence[np.ndarray]) -> bool:
 def measure_single(image: np.ndarray, light: bool, source: str | Path) -> Chromosome:
     """The chromosome in a picture that shows one."""
     stain, mask = stain_and_mask(image, light)
-    if mask.sum() < SMALLEST_AREA or (chromosome := measure(stain, mask)).area < SMALLEST_AREA:
-        raise InputError(source, "it shows no chromosome", "Check that it is the right picture")
-    return chromosome
+    if mask.any():
+        box = bounding_box(mask)
+        if (chromosome := measure(stain[box], mask[box])).area >= SMALLEST_AREA:
+            return chromosome
+    raise InputError(source, "it shows no chromosome", "Check that it is the right picture")
 
 
 def _on_backdrop(grey: np.ndarray, opacity: np.ndarray) -> np.ndarray:

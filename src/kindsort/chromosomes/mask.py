@@ -4,14 +4,17 @@ import numpy as np
 from scipy import ndimage
 
 _EDGE_SHARE_OF_STAIN = 0.22
-_EDGE_IN_NOISE_SIGMAS = 3.0
+_EDGE_IN_NOISE_SIGMAS = 1.5  # of single pixels; smoothing halves it
+_SPARSE = 0.1
 EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 
 
 def contrast(image: np.ndarray) -> float:
     """Above zero if a grey image's objects are lighter than its background, below if darker."""
     corners = image[[0, 0, -1, -1], [0, -1, 0, -1]]
-    return float(image.mean() - (np.median(corners) + _border(image).mean()) / 2)
+    # Cubes, so that a small object outweighs the noise and slope of a wide background.
+    offsets = image - np.float32(np.median(corners) + _border(image).mean()) / 2
+    return float((offsets * offsets * offsets).mean(dtype=float))
 
 
 def stain_and_mask(image: np.ndarray, light: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -22,20 +25,31 @@ def stain_and_mask(image: np.ndarray, light: bool) -> tuple[np.ndarray, np.ndarr
     """
     stain = np.asarray(image, np.float32) * (1 if light else -1)
     smooth = ndimage.gaussian_filter(stain, 0.6)
-    split = smooth.mean()
-    for _ in range(3):  # Ridler and Calvard's threshold
-        above = smooth > split
-        if not above.any() or above.all():
+    # Ridler and Calvard's threshold. From the mean, it would split a wide background's noise.
+    split = 0.7 * smooth.mean() + 0.3 * smooth.max()
+    total = smooth.sum(dtype=float)
+    for _ in range(3):
+        above = smooth[smooth > split]
+        if len(above) in (0, smooth.size):
             return np.zeros_like(stain), np.zeros(stain.shape, bool)
-        level = smooth[above].mean()
-        split = (level + smooth[~above].mean()) / 2
+        level = above.mean()
+        split = (level + (total - above.sum(dtype=float)) / (smooth.size - len(above))) / 2
+    if len(above) < _SPARSE * smooth.size:
+        slope = _slope(smooth)
+        stain, smooth = stain - slope, smooth - slope
     # A tight crop's border runs through the chromosome's own rim, so only its paler part counts.
     border = np.sort(_border(stain))
     border = border[: max(1, np.searchsorted(border, (split + border[len(border) // 8]) / 2))]
     background = border[len(border) // 2]
     noise = background - border[len(border) // 6]
-    edge = max(_EDGE_SHARE_OF_STAIN * (level - background), _EDGE_IN_NOISE_SIGMAS * noise / 2)
+    edge = max(_EDGE_SHARE_OF_STAIN * (level - background), _EDGE_IN_NOISE_SIGMAS * noise)
     return stain - background, smooth > background + edge
+
+
+def bounding_box(mask: np.ndarray) -> tuple[slice, slice]:
+    """The rows and columns that hold all of a mask that is not empty."""
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def main_object(mask: np.ndarray) -> np.ndarray:
@@ -50,6 +64,13 @@ def main_object(mask: np.ndarray) -> np.ndarray:
         filled[:2] = True, False
         mask = filled[gaps[1:-1, 1:-1]]
     return mask
+
+
+def _slope(image: np.ndarray) -> np.ndarray:
+    """A plane of mean zero that rises as the background does between opposite borders."""
+    down, right = np.median(image[-1] - image[0]), np.median(image[:, -1] - image[:, 0])
+    rows, columns = (np.linspace(-0.5, 0.5, size, dtype=np.float32) for size in image.shape)
+    return down * rows[:, None] + right * columns
 
 
 def _border(image: np.ndarray) -> np.ndarray:

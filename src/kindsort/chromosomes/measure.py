@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from kindsort.chromosomes.axis import across, evenly, medial_axis
-from kindsort.chromosomes.mask import main_object
+from kindsort.chromosomes.mask import bounding_box, main_object
 
 ROWS, LANES = 64, 12
 _REACH_IN_WIDTHS = 0.66
@@ -37,8 +37,7 @@ def measure(stain: np.ndarray, mask: np.ndarray, hidden: np.ndarray | None = Non
     to the shape but say nothing of its bands, such as a crossing; the bands are bridged there.
     """
     mask = main_object(mask)
-    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
-    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    box = bounding_box(mask)
     layers = [stain * mask, mask] if hidden is None else [stain * mask, mask, hidden & mask]
     zoom = max(1.0, 1.2 * _rough_width(mask[box]) / _MAX_WIDTH_IN_PIXELS)
     small = [_shrink_and_pad(layer[box], zoom) for layer in layers]
@@ -54,7 +53,7 @@ def measure(stain: np.ndarray, mask: np.ndarray, hidden: np.ndarray | None = Non
     widths = cover.mean(1, keepdims=True) * np.float32(2 * _REACH_IN_WIDTHS)
     return Chromosome(
         stain=np.asarray(layers[0], np.float32),
-        axis=(line - 1.5) * zoom - 0.5 + (rows[0], columns[0]),
+        axis=(line - 1.5) * zoom - 0.5 + (box[0].start, box[1].start),
         length=length * zoom,
         width=width * zoom,
         area=float(mask.sum()),

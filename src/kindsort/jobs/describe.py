@@ -8,6 +8,7 @@ from kindsort.engine import Engine
 from kindsort.errors import InputError
 from kindsort.jobs.classify2d import FEWEST_PARTICLES
 from kindsort.particles.formats.relion import Values
+from kindsort.particles.geometry import distance_from_centre
 from kindsort.particles.images import StackImages
 from kindsort.particles.particle_set import ParticleSet
 from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
@@ -59,7 +60,7 @@ def describe(
     stacks = found.images.stacks if isinstance(found.images, StackImages) else ()
     lost = tuple(str(stack.path) for stack in stacks if not stack.count)
     box = found.box or int(values.get("rlnImageSize", 0).max()) or None
-    contrast = "unknown" if faults else _contrast(found, threads)
+    contrast = "unknown" if lost else _contrast(found, threads)
     images = found.image_ids.max() + 1
     facts = {
         "Particles": f"{count:,}"
@@ -69,11 +70,13 @@ def describe(
         "Poses": _poses(found),
         "CTF": _ctf(found, values),
         "Contrast": f"{contrast} particles" if contrast != "unknown" else contrast,
-        "Stacks": f"{len(stacks):,}, " + (_missing(lost) if lost else "all found"),
+        "Stacks": _missing(lost, len(stacks)) if lost else f"{len(stacks):,}, all found",
     }
     if found.passthrough:
         facts["Passthrough"] = ", ".join(map(str, found.passthrough))
-    general = _reason(faults[0]) if faults else None
+    if lost:
+        facts["First fault"] = _reason(faults[0])
+    general = "stacks are missing." if lost else _reason(faults[0]) if faults else None
     few = f"it has fewer than {FEWEST_PARTICLES} particles." if count < FEWEST_PARTICLES else None
     obstacles = {
         "classify3d": _obstacle_to_3d(found) or general,
@@ -86,8 +89,14 @@ def describe(
 def _contrast(particles: ParticleSet, threads: int | None) -> str:
     size = min(len(particles), max(200, _SAMPLE_PIXELS // particles.box**2))
     sample = particles[np.linspace(0, len(particles) - 1, size).astype(int)]
+    # Without a pixel size the CTF cannot be evaluated, and the sign does not need it.
+    sample = replace(sample, ctf=None)
     with Engine(threads) as engine:
         sign = survey_of(engine, sample, None, usual_sign=0).sign
+    if not sign and size > 4:  # too few for a radial profile may still have a clear middle
+        images, distance = sample.read(), distance_from_centre(sample.box, 2) / sample.box
+        excess = images[:, distance < 0.25].mean(1) - images[:, distance > 0.4].mean(1)
+        sign = int(np.sign(excess.mean()) * (abs(excess.mean()) * size**0.5 > 6 * excess.std()))
     return {1: "bright", -1: "dark", 0: "unknown"}[sign]
 
 
@@ -119,9 +128,9 @@ def _ctf(particles: ParticleSet, values: Values) -> str:
     return ", ".join(note for note, holds in notes.items() if holds)
 
 
-def _missing(names: tuple[str, ...]) -> str:
+def _missing(names: tuple[str, ...], stacks: int) -> str:
     more = ", ..." * (len(names) > _LISTED_STACKS)
-    return f"{len(names):,} missing: {', '.join(names[:_LISTED_STACKS])}{more}"
+    return f"{len(names):,} of {stacks:,} missing: {', '.join(names[:_LISTED_STACKS])}{more}"
 
 
 def _obstacle_to_3d(particles: ParticleSet) -> str | None:

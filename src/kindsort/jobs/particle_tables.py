@@ -11,7 +11,7 @@ from kindsort.particles.formats.for_relion import completed, with_readable_image
 from kindsort.particles.formats.star import Star
 from kindsort.particles.particle_set import ParticleSet
 
-INPUT_FOLDER = "input"
+INPUT_FOLDER = "for_select"
 """Holds the input's rows as `AS_GIVEN` and as `FOR_RELION`, and the `RESULTS` as numbers."""
 AS_GIVEN, FOR_RELION, RESULTS = "original", "relion.star", "results.npz"
 

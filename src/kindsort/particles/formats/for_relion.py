@@ -17,7 +17,7 @@ from kindsort.particles.images import StackImages
 from kindsort.particles.particle_set import ParticleSet, row_ranges
 
 COPY_NAME = re.compile(r"images_\d+px\.mrcs")
-_MISREAD = re.compile(r"[#%:\\]").search  # RELION takes these for formats, not parts of a name
+_MISREAD = re.compile(r"[#%:]").search  # RELION takes these for formats, not parts of a name
 
 
 def completed(table: Star, particles: ParticleSet) -> Star:
@@ -103,7 +103,14 @@ def _unlike(values: Values, columns: dict[str, np.ndarray]) -> dict[str, np.ndar
 def _readable(name: str, stack: Stack, bare: bool) -> str:
     """The name under which RELION opens a stack, or "" if there is none."""
     suffix, plain = stack.path.suffix.lower(), name.removesuffix(":mrcs")
-    if _MISREAD(plain) or stack.unpack or suffix == ".npy" or stack.dtype == "u1":
+    if not stack.path.as_posix().endswith(Path(plain).as_posix()):  # it was found by another name
+        name = plain = name_for_relion(stack.path)
+    if (
+        (_MISREAD(plain) and os.name != "nt")
+        or stack.unpack
+        or suffix == ".npy"
+        or stack.dtype == "u1"
+    ):
         return ""
     # RELION reads float16 from version 4 on, so whoever has a table of such stacks can read them.
     if bare and stack.dtype.endswith("f2"):

@@ -1,5 +1,6 @@
 """Multi-page TIFF files and single pictures, as stacks with their rows in file order."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator
@@ -13,7 +14,10 @@ from PIL import Image
 from kindsort.errors import InputError
 from kindsort.particles.formats.stack import COPY_AGAIN, LARGEST_BOX, Stack
 
+_LARGEST_PICTURE_BYTES = 16 * LARGEST_BOX**2
+
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its faults are raised below
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 
 def tiff_stack(path: Path) -> Stack:
@@ -30,15 +34,20 @@ def tiff_stack(path: Path) -> Stack:
 
 
 def picture_stack(path: Path) -> Stack:
-    with _decoding(path), Image.open(path) as picture:
+    with _decoding(path), _opened(path) as picture:
         return Stack(path, 1, picture.height, picture.width, unpack=_picture)
+
+
+def _opened(path: Path) -> Image.Image:
+    # From a file, Pillow would allocate whatever length a damaged PNG chunk claims.
+    small = path.stat().st_size < _LARGEST_PICTURE_BYTES
+    return Image.open(io.BytesIO(path.read_bytes()) if small else path)
 
 
 @contextmanager
 def _decoding(path: Path) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     except (InputError, PermissionError):
         raise
     except Exception as error:  # decoders raise errors of every kind on damaged files
@@ -72,7 +81,7 @@ def _pages(stack: Stack) -> Iterator[bytes]:
 
 
 def _picture(stack: Stack) -> Iterator[bytes]:
-    with _decoding(stack.path), Image.open(stack.path) as picture:
+    with _decoding(stack.path), _opened(stack.path) as picture:
         for number in range(stack.count):
             picture.seek(number)
             if picture.size != (stack.width, stack.height):

@@ -88,12 +88,12 @@ def find_files(names: Sequence[str], table: Path) -> Iterator[Path | InputError]
     paths = [Path(_FORMAT_HINT.sub("", name).replace("\\", "/")) for name in names]
     uses = Counter(path.name for path in set(paths))
     for name, path in zip(names, paths, strict=True):
-        places = [path, *[Path(path.name)] * (uses[path.name] == 1)]
-        if _is_file(first := roots[0] / path):
+        if _is_file(first := roots[0] / name):
             yield first
             continue
         # Last, a stack that was downloaded into the table's folder, if no other has its name.
-        tried = list(dict.fromkeys([root / path for root in roots] + [roots[0] / places[-1]]))
+        beside = [roots[0] / path.name] * (uses[path.name] == 1)
+        tried = list(dict.fromkeys([root / path for root in roots] + beside))
         cause = f"{name[:300]} is missing (tried {', '.join(str(one)[:400] for one in tried)})"
         lost = InputError(table, cause, "Run from the project folder, or link the file there")
         yield next(filter(_is_file, tried), lost)

@@ -14,7 +14,9 @@ from kindsort.particles.formats.star_parser import StarParser
 Columns = dict[str, np.ndarray]
 """Labels without their underscore, each with an array of its values' bytes, quotes included."""
 
-_PLAIN = re.compile(r"(?!_|data_|loop_|save_|stop_|global_)[\w@/.:+-]+", re.ASCII | re.I).fullmatch
+_PLAIN = re.compile(
+    r"(?!_|\.$|data_|loop_|save_|stop_|global_)[\w@/.:+-]+", re.ASCII | re.I
+).fullmatch
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The command line: each command parses, calls one function, and prints."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -34,12 +35,22 @@ def overview(version: bool = typer.Option(False, "--version", help="Print the ve
         raise typer.Exit
 
 
-def main() -> None:
-    """Run the command, turning bad input into one line and exit status 1."""
+def _tune_process() -> None:
+    """Settings that a command may make for its own process, and a library may not."""
     # The engine runs its own threads, and BLAS's idle ones would spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make many objects and no garbage; searching them, now and at exit, wastes 0.3 s.
-    gc.set_threshold(200_000)
+    # Imports make many objects and no garbage, so searching them often is wasted.
+    gc.set_threshold(20_000)
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # Keep each pass's scratch arrays for the next; fresh pages cost a tenth of a run.
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 2**27)
+        mallopt(mmap_threshold, 2**25)
+
+
+def main() -> None:
+    """Run the command, turning bad input into one line and exit status 1."""
+    _tune_process()
     try:
         app()
     except InputError as error:
@@ -50,4 +61,4 @@ def main() -> None:
     except MemoryError:
         sys.exit("error: out of memory. Use fewer --threads, or a machine with more memory.")
     finally:
-        gc.freeze()
+        gc.freeze()  # nor need they be searched on the way out

@@ -6,13 +6,16 @@ from typing import Annotated
 from typer import Option
 
 from kindsort.cli.common import (
+    CacheFolder,
     Diameter,
+    Memory,
     Output,
     Overwrite,
     Particles,
     Passthrough,
     PhaseFlipped,
     PixelSize,
+    Scheduler,
     Seed,
     Threads,
     progress_bars,
@@ -42,6 +45,9 @@ def classify2d(
     diameter: Diameter = None,
     seed: Seed = 0,
     threads: Threads = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    cache: CacheFolder = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Align picked particles and sort them into a map of 2D class averages."""
@@ -62,6 +68,9 @@ def classify2d(
             diameter=diameter,
             seed=seed,
             threads=threads,
+            memory=memory,
+            scheduler=scheduler,
+            cache=cache,
             overwrite=overwrite,
             progress=progress,
         )

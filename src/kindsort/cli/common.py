@@ -3,16 +3,28 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from kindsort.engine.progress import Progress
+if TYPE_CHECKING:
+    from kindsort.engine import Progress
 
 Output = Annotated[Path, Option("--output", "-o", help="Folder for the results.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 Seed = Annotated[int, Option(min=0, help="Seed of every random choice.")]
 Threads = Annotated[int | None, Option(min=1, help="Threads to use.", show_default="all cores")]
+Memory = Annotated[
+    str | None,
+    Option(metavar="4GB", help="Memory to stay within.", show_default="half of the free"),
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+CacheFolder = Annotated[
+    Path | None,
+    Option(
+        help="Folder for prepared data, or none to keep nothing.", show_default="the user's cache"
+    ),
+]
 PixelSize = Annotated[
     float | None, Option(help="Pixel size in Angstrom.", show_default="from the input")
 ]
@@ -31,7 +43,7 @@ Diameter = Annotated[
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
+def progress_bars() -> Iterator["Progress"]:
     """A bar for each stage, on standard error."""
     from rich import console, progress
 

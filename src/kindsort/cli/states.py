@@ -6,12 +6,15 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from kindsort.cli.common import (
+    CacheFolder,
     Diameter,
+    Memory,
     Output,
     Overwrite,
     Passthrough,
     PhaseFlipped,
     PixelSize,
+    Scheduler,
     Seed,
     Threads,
     progress_bars,
@@ -40,6 +43,9 @@ def classify3d(
     eigenvolumes: Annotated[int, Option(help="Eigenvolumes, for the bootstrap.")] = 5,
     seed: Seed = 0,
     threads: Threads = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    cache: CacheFolder = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Sort cryo-EM particles with known poses into their 3D states."""
@@ -79,12 +85,13 @@ def simulate(
     options = dict(locals())
     from kindsort.jobs.simulate import simulate
 
+    options["maps"] = maps or ()
     try:
         options["shares"] = [float(share) for share in shares.split(",")] if shares else None
     except ValueError:
         raise BadParameter("give numbers with commas between", param_hint="--shares") from None
     with progress_bars() as progress:
-        result = simulate(**options | {"maps": maps or ()}, progress=progress)
+        result = simulate(**options, progress=progress)
     print(f"{particles:,} particles of {len(result.maps)} states: {result.star}")
 
 

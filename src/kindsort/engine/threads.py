@@ -1,104 +1,83 @@
-"""The chunk engine on a pool of threads."""
+"""Passes on this machine's threads, with held chunks in memory or on disk."""
 
-import os
-import time
+import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from typing import Any, Self, TypeVar
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from threading import RLock
+from typing import Any
+from uuid import uuid4
 
-from threadpoolctl import threadpool_limits
-
-from kindsort.engine.progress import Progress, no_progress
-from kindsort.errors import InputError
-
-T = TypeVar("T")
-
-
-def available_cores() -> int:
-    """The cores that this process may use, which a batch system may have narrowed."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from kindsort.engine.cache import Cache
+from kindsort.engine.task import Kept, Pass
+from kindsort.engine.trees import add, load, size_in_bytes
 
 
-def add(total: Any, part: Any) -> Any:
-    """`total + part` for arrays, numbers or tuples of them, reusing `total`'s memory."""
-    if isinstance(total, tuple):
-        return tuple(add(*pair) for pair in zip(total, part, strict=True))
-    total += part
-    return total
+class Threads:
+    """Results are combined in chunk order, so the number of threads changes no bit of them."""
 
+    def __init__(self, pool: ThreadPoolExecutor, at_once: int, room_bytes: int, cache: Cache):
+        """Chunks are held in up to `room_bytes` of memory, and beyond that in the cache."""
+        self._pool, self.at_once, self._room_bytes, self._cache = pool, at_once, room_bytes, cache
+        self._lock = RLock()
 
-class Engine:
-    """Runs passes over chunks; use it in a `with` block.
+    def stream(self, work: Pass, tick: Callable[[], None]) -> Iterator[Any]:
+        items = iter(work.items)
+        pending: deque[Future] = deque()
+        for _ in work.items:
+            # A short queue bounds the memory held by results that wait their turn.
+            while len(pending) < self.at_once and (item := next(items, None)) is not None:
+                pending.append(self._pool.submit(_call, work.function, item, work.shared))
+            yield pending.popleft().result()
+            tick()
 
-    A pass is a module-level function that leaves its arguments unchanged. As with the built-in
-    `map`, it takes one item from each positional sequence; keywords go to every call. Results are
-    combined in chunk order, so the number of threads changes no bit of them.
-    """
-
-    def __init__(self, threads: int | None = None, progress: Progress = no_progress) -> None:
-        if threads is not None and threads < 1:
-            raise InputError("--threads", f"{threads} threads can do no work", "Give 1 or more")
-        self.threads = threads or available_cores()
-        self.seconds: dict[str, float] = {}
-        self._progress = progress
-        self._stage = ""
-        self._passes = self._passes_done = 0
-
-    def __enter__(self) -> Self:
-        self._exits = ExitStack()
-        # Our threads fill the cores; BLAS's own would only fight them.
-        self._exits.enter_context(threadpool_limits(1))
-        self._pool = ThreadPoolExecutor(self.threads)
-        self._exits.callback(self._pool.shutdown, cancel_futures=True)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
-
-    @contextmanager
-    def stage(self, name: str, passes: int = 1) -> Iterator[None]:
-        """Name and time a stretch of work of about this many passes."""
-        start = time.perf_counter()
-        self._stage, self._passes, self._passes_done = name, passes, 0
-        self._progress(name, 0, 1)
-        yield
-        self._progress(name, 1, 1)
-        self._stage = ""
-        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
-
-    def map(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
-        """Each chunk's result, which should be small."""
-        return list(self.stream(function, *each, **shared))
-
-    def sum(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> T:
-        """The sum of the chunks' results: arrays, numbers or plain tuples of them."""
-        results = self.stream(function, *each, **shared)
+    def sum(self, work: Pass, tick: Callable[[], None]) -> Any:
+        results = self.stream(work, tick)
         total = next(results)
         for part in results:
             total = add(total, part)
+            del part  # not to lie beside the next one
         return total
 
-    def hold(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Sequence[T]:
-        """Large results for later passes. Only hand them back to this engine; never look inside."""
-        return self.map(function, *each, **shared)
+    def hold(self, work: Pass, names: list[str], tick: Callable[[], None]) -> list[Kept]:
+        lasting = self._cache.lasting and work.reads_input
+        items = [(name, *item) for name, item in zip(names, work.items, strict=True)]
+        keep = partial(self._keep, work.function, lasting)
+        return list(self.stream(replace(work, function=keep, items=items), tick))
 
-    def here(self, function: Callable[[Any], T], items: Iterable) -> list[T]:
-        """Map any function, such as one on whole volumes, on this machine's threads."""
-        return list(self._pool.map(function, items))
+    def _keep(self, make: Callable, lasting: bool, name: str, /, *item: Any, **shared: Any) -> Kept:
+        cache = self._cache
+        if lasting and cache.recall(name, mapped=True) is not None:
+            return Kept(name, cache.folder / name)
+        chunk = make(*item, **shared)
+        if self._claim(size := size_in_bytes(chunk)):
+            if lasting:
+                cache.offer_later(name, chunk)
+            kept = Kept(name, chunk)
+            weakref.finalize(kept, self._claim, -size)
+            return kept
+        file = name if lasting else f"{uuid4().hex}.spill"
+        cache.spill(file, chunk)
+        kept = Kept(name, cache.folder / file)
+        if not lasting:
+            weakref.finalize(kept, kept.place.unlink, missing_ok=True)
+        return kept
 
-    def stream(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Iterator[T]:
-        """Each chunk's result in turn, with only a few in memory."""
-        count = len(each[0])
-        items = zip(*each, strict=True)
-        pending: deque[Future[T]] = deque()
-        for done in range(count):
-            # A short queue bounds the memory held by results that wait their turn.
-            while len(pending) <= self.threads and (item := next(items, None)) is not None:
-                pending.append(self._pool.submit(function, *item, **shared))
-            yield pending.popleft().result()
-            if self._stage:
-                passes = max(self._passes, self._passes_done + 1)
-                self._progress(self._stage, self._passes_done * count + done, passes * count)
-        self._passes_done += 1
+    def _claim(self, size_bytes: int) -> bool:
+        with self._lock:
+            if fits := size_bytes <= max(self._room_bytes, 0):
+                self._room_bytes -= size_bytes
+            return fits
+
+
+def _call(function: Callable, item: tuple, shared: dict[str, Any]) -> Any:
+    return function(*map(_opened, item), **shared)
+
+
+def _opened(part: Any) -> Any:
+    if not isinstance(part, Kept):
+        return part
+    return load(part.place, mapped=True) if isinstance(part.place, Path) else part.place

@@ -34,6 +34,9 @@ def classify2d(
     diameter: float | None = None,
     seed: int = 0,
     threads: int | None = None,
+    memory: int | str | None = None,
+    scheduler: Any = None,
+    cache: PathArg | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Views:
@@ -52,7 +55,9 @@ def classify2d(
     radius = radius_in_pixels(found, diameter)
     if output is not None:
         check_folder(output, overwrite=overwrite, inputs=found.files)
-    with Engine(threads, progress) as engine:
+    with Engine(
+        threads, progress, memory=memory, scheduler=scheduler, cache=cache, inputs=found.files
+    ) as engine:
         views = classify(
             engine,
             found,
@@ -80,6 +85,7 @@ def classify2d(
                 "good_classes": np.flatnonzero(views.good) + 1,
             },
             "seconds": engine.seconds,
+            "reused_passes": engine.reused_passes,
         }
         with new_folder(output, record, overwrite=overwrite) as folder:
             _write(folder, output, found, views, aligned=align == "full")

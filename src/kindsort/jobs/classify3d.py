@@ -35,6 +35,9 @@ def classify3d(
     eigenvolumes: int = 5,
     seed: int = 0,
     threads: int | None = None,
+    memory: int | str | None = None,
+    scheduler: Any = None,
+    cache: PathArg | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> States:
@@ -56,7 +59,9 @@ def classify3d(
     mask_files = [] if mask is None or isinstance(mask, np.ndarray) else [Path(mask)]
     if output is not None:
         check_folder(output, overwrite=overwrite, inputs=[*found.files, *mask_files])
-    with Engine(threads, progress) as engine:
+    with Engine(
+        threads, progress, memory=memory, scheduler=scheduler, cache=cache, inputs=found.files
+    ) as engine:
         states = classify(engine, found, settings, region)
         if output is None:
             return states
@@ -67,6 +72,7 @@ def classify3d(
             "settings": vars(settings) | {"pixel_size": pixel_size, "threads": engine.threads},
             "found": _findings(states),
             "seconds": engine.seconds,
+            "reused_passes": engine.reused_passes,
         }
         with new_folder(output, record, overwrite=overwrite) as folder, engine.stage("Writing"):
             writers = (_write_maps, _write_tables, write_report)

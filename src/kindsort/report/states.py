@@ -1,7 +1,6 @@
 """The report of a 3D classification."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +17,8 @@ def write_report(folder: Path, states: States) -> None:
     grid = sorting.grid
     variance = states.variance_map(box)
     # Slices go through the place that varies most, since that is what the reader came to see.
-    spot = np.unravel_index(variance.argmax(), variance.shape)
-    spot = spot if sorting.real_components else (box // 2,) * 3
+    peak = np.unravel_index(variance.argmax(), variance.shape)
+    spot = [int(index) if sorting.real_components else box // 2 for index in peak]
     maps = [grid.to_map(grid.from_map(found.whole), box) for found in states.maps]
     smooth = [grid.to_map(grid.blurred(grid.from_map(m), 0.015), box) for m in maps]
     differences = [volume - smooth[0] for volume in smooth[1:]]
@@ -53,14 +52,14 @@ def write_report(folder: Path, states: States) -> None:
     )
 
 
-def _views(volumes: list[np.ndarray], spot: Any) -> list[np.ndarray]:
+def _views(volumes: list[np.ndarray], spot: list[int]) -> list[np.ndarray]:
     """(volumes, 3, box, box) projections along z, y and x, and likewise slices through a voxel."""
     projections = [[volume.sum(axis) for axis in range(3)] for volume in volumes]
     slices = [[volume.take(spot[axis], axis) for axis in range(3)] for volume in volumes]
     return [np.array(views)[..., ::-1, :] for views in (projections, slices) if volumes]
 
 
-def _grey(volumes: list[np.ndarray], spot: Any) -> list[list[str]]:
+def _grey(volumes: list[np.ndarray], spot: list[int]) -> list[list[str]]:
     """Six pictures of each volume, on scales that all share."""
     kinds = [(views, np.quantile(views, (0.002, 0.9995))) for views in _views(volumes, spot)]
     return [
@@ -69,7 +68,7 @@ def _grey(volumes: list[np.ndarray], spot: Any) -> list[list[str]]:
     ]
 
 
-def _signed(volumes: list[np.ndarray], spot: Any) -> list[list[str]]:
+def _signed(volumes: list[np.ndarray], spot: list[int]) -> list[list[str]]:
     kinds = [(views, np.abs(views).max()) for views in _views(volumes, spot)]
     return [
         [signed_url(image, limit) for views, limit in kinds for image in views[index]]

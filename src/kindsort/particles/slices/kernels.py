@@ -15,8 +15,8 @@ from kindsort.particles.slices.simd import LANES, load, load_pair, multiply_add,
 
 Array = np.ndarray
 F32, I32 = np.float32, np.int32
-_kernel = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
-_part = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_kernel: Any = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_part: Any = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True)  # type: ignore[call-overload]
 _inlined = njit(inline="always")
 # Samples are taken in runs. A run lies on a thin shell of the volume, which fits in cache if the
 # whole does not, and scratch of a fixed size needs no registers to address it.

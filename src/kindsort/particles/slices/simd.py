@@ -7,10 +7,11 @@ lowers these to whatever the processor has. Arrays are flat float32, and indices
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
+intrinsic: Any = extending.intrinsic  # its own annotations keep the context argument
 LANES = 8
 _REGISTER = ir.VectorType(ir.FloatType(), LANES)
 

@@ -17,8 +17,8 @@ from kindsort.particles.states.outline import Outline
 from kindsort.particles.states.search import ABOVE_NOISE
 from kindsort.particles.states.sorting import Sorting, judge
 
-# The paper filters at 0.1 cycles a pixel. Boxes larger than its own count as reduced to that.
-_CYCLES_PER_PIXEL, _PAPER_BOX = 0.1, 130
+# The paper filters at 0.1 cycles a pixel. It reduces its images first, and so do we.
+_CYCLES_PER_PIXEL, _LARGEST_BOX = 0.1, 100
 _EDGE = 4  # Fourier pixels over which the filter falls, half of them beyond the cutoff
 _DRAWS_AT_ONCE = 16
 _WIENER_CONSTANT = 0.03
@@ -118,7 +118,7 @@ def sort_particles(
     """Resample, take eigenvolumes, fit each particle to them, and cluster by k-means."""
     from sklearn.cluster import KMeans
 
-    cutoff = cutoff or max(_CYCLES_PER_PIXEL * min(outline.grid.box, _PAPER_BOX), _EDGE)
+    cutoff = cutoff or max(_CYCLES_PER_PIXEL * min(outline.grid.box, _LARGEST_BOX), _EDGE)
     radius = Bootstrap.radius(cutoff)
     grid = Grid.for_band(outline.grid.box, radius, 1.5, outline.grid.symmetry)
     region = outline.sphere(grid) if mask is None else grid.mask_from_map(mask)
@@ -131,9 +131,8 @@ def sort_particles(
         # Images and projections have no mean level, so unit length is unit variance.
         lengths = np.sqrt(np.einsum("aan->an", products)) + 1e-30
         # Scaling an eigenvolume's projection changes only its alpha's unit. One unit for all
-        # particles, that of an eigenvolume of unit norm, makes k-means measure between volumes.
-        norms = np.sqrt((eigenvolumes**2).sum((1, 2, 3)))
-        lengths[2:] = norms[:, None] * lengths[1]
+        # particles keeps their views out of the clustering.
+        lengths[2:] = lengths[1]
         products /= lengths * lengths[:, None]
         fit = Evidence(products[2:, 2:], products[2:, 0] - products[2:, 1])
         alphas = fit.least_squares(1e-9 * fit.precision.max())
@@ -150,7 +149,7 @@ def sort_particles(
         clusters = Mixture.of_classes(evidence, np.eye(classes)[:, labels])
         probabilities = clusters.fit(evidence, 0, spread_steps=5).posterior(evidence).probabilities
     deviations = alphas.std(1) + 1e-30
-    scales = (deviations / norms).astype(np.float32)
+    scales = deviations.astype(np.float32)
     contrasts = products[0, 1] * lengths[0] / lengths[1]
     return Sorting(
         judgement=judgement,

@@ -107,6 +107,6 @@ def _squared_sums(slices: Slices, *, grid: Grid, volumes: np.ndarray) -> np.ndar
 def _scramble(slices: Slices, image_ids: np.ndarray, *, seed: int) -> Slices:
     """Each image takes its own stretch of one list of signs, so that its copies stay copies."""
     stretches, m = 2**17 - 1, len(slices.kx)
-    signs = np.random.default_rng(seed).choice(np.float32([-1, 1]), stretches + m)
+    signs = np.random.default_rng(seed).choice(np.array([-1, 1], np.float32), stretches + m)
     chosen = sliding_window_view(signs, m)[image_ids.astype(np.int64) * 1009 % stretches]
     return replace(slices, values=slices.values * chosen)

@@ -43,7 +43,10 @@ def reconstruct(
     padded = 2 * fft.next_fast_len(-(-3 * box // 4)) if box <= 160 else box + box % 2
     grid = Grid(box, padded, padded / box, symmetry)
     parts = [particles[rows] for rows in row_ranges(len(particles), 2 * chunk_size(size))]
-    sums = engine.sum(_backproject_halves, parts, grid=grid) if parts else empty_sums(grid, 2, 2)
+    sums = empty_sums(grid, 2, 2)  # takes no memory until it is written to
+    if parts:
+        with engine.sparingly(sums.nbytes + 16 * _SAMPLES_AT_ONCE):
+            sums = engine.sum(_backproject_halves, parts, grid=grid)
     spectra, weights = separated(sums, 2, 2)
     del sums
     radius = distance_from_centre(box, 3) / box

@@ -1,0 +1,113 @@
+"""A folder for what does not fit in memory, and for what a later run on the same input can reuse."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_dir
+
+from kindsort.engine.trees import fingerprint, load, save, size_in_bytes
+from kindsort.errors import InputError
+
+KEPT_SECONDS, KEPT_BYTES = 7 * 24 * 3600, 10 * 2**30
+"""How long, and how much, other inputs' entries are kept."""
+_IN_USE_SECONDS = 600
+_LEFT_FREE_BYTES = 2 * 2**30
+
+
+class Cache:
+    """One input's entries. They are only ever a copy: deleting them costs time, nothing else."""
+
+    def __init__(self, place: str | os.PathLike[str] | None, inputs: Sequence[Path]) -> None:
+        """`place` is a folder, or "none" to keep nothing after the run."""
+        self._place = Path(place or os.environ.get("KINDSORT_CACHE") or user_cache_dir("kindsort"))
+        self._inputs, self._writer = inputs, ThreadPoolExecutor(1, initializer=_give_way)
+        self.lasting = bool(inputs) and str(self._place) != "none"
+        self._salt = b"" if self.lasting else os.urandom(16)
+
+    @cached_property
+    def folder(self) -> Path:
+        """Named after the state of the inputs and of this program, so that no entry goes stale."""
+        root = Path(tempfile.gettempdir()) if str(self._place) == "none" else self._place.absolute()
+        sources = sorted(Path(__file__).parents[1].rglob("*.py")) if self.lasting else []
+        states = [
+            (str(path.resolve()), s.st_size, s.st_mtime_ns, s.st_ctime_ns)
+            for path in (*self._inputs, *sources)
+            for s in [path.stat()]
+        ]
+        return root / f"kindsort-{fingerprint(states, self._salt)}"
+
+    def __contains__(self, name: str) -> bool:
+        return self.lasting and os.path.isfile(self.folder / name)  # noqa: PTH113 (never raises)
+
+    def holds_any(self, pattern: str) -> bool:
+        with suppress(OSError):
+            return self.lasting and any(self.folder.glob(pattern))
+        return False
+
+    def recall(self, name: str, *, mapped: bool = False) -> Any:
+        """An entry, or None if it is missing or damaged."""
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            return load(self.folder / name, mapped=mapped) if name in self else None
+        return None
+
+    def offer(self, name: str, tree: Any) -> None:
+        """Keep something for a later run, if there is room."""
+        with suppress(OSError):
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            if shutil.disk_usage(self.folder).free > size_in_bytes(tree) + _LEFT_FREE_BYTES:
+                save(self.folder / name, tree)
+
+    def offer_later(self, name: str, tree: Any) -> None:
+        """`offer` something that stays unchanged, whenever a core has nothing better to do."""
+        self._writer.submit(self.offer, name, tree)
+
+    def spill(self, name: str, tree: Any) -> None:
+        """Keep something that this run needs."""
+        try:
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            save(self.folder / name, tree)
+        except OSError as error:
+            cause = f"the data that do not fit in memory cannot be put there ({error.strerror})"
+            remedy = "Name a folder with room in --cache, or raise --memory"
+            raise InputError(self.folder.parent, cause, remedy) from None
+
+    def touch(self) -> None:
+        """Tell other runs that the entries are in use."""
+        if "folder" in vars(self):
+            with suppress(OSError):
+                os.utime(self.folder)
+
+    def close(self) -> None:
+        """Remove what is not to last, and other inputs' entries that are too old or too many."""
+        self._writer.shutdown()
+        if "folder" not in vars(self):
+            return
+        if not self.lasting:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            return
+        with suppress(OSError):  # another run may be tidying too
+            others = [
+                (time.time() - path.stat().st_mtime, path)
+                for path in self.folder.parent.iterdir()
+                if re.fullmatch("kindsort-[0-9a-f]{32}", path.name) and path != self.folder
+            ]
+            total = 0
+            for age, path in sorted(others):
+                total += sum(entry.stat().st_size for entry in path.iterdir())
+                if age > KEPT_SECONDS or (total > KEPT_BYTES and age > _IN_USE_SECONDS):
+                    shutil.rmtree(path)
+
+
+def _give_way() -> None:
+    if sys.platform == "linux":  # where this lowers the calling thread alone
+        os.nice(19)

@@ -1,0 +1,157 @@
+"""The chunk engine: one way to ask for a pass, wherever it runs."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from kindsort.engine.cache import Cache
+from kindsort.engine.cluster import Cluster
+from kindsort.engine.progress import Progress, no_progress
+from kindsort.engine.resources import available_cores, memory_in_bytes
+from kindsort.engine.task import Pass
+from kindsort.engine.threads import Threads
+from kindsort.engine.trees import fingerprint, size_in_bytes
+from kindsort.errors import InputError
+
+T = TypeVar("T")
+
+# Memory for the interpreter, tables and models, and for each thread's chunk; the rest holds chunks.
+_FIXED_BYTES, _THREAD_BYTES = 8 * 10**8, 3 * 10**8
+# A result is kept for a rerun if making it took much longer than writing it will.
+_WORTH_SECONDS, _WORTH_SECONDS_PER_BYTE = 0.5, 2e-8
+
+
+class Engine:
+    """Runs passes over chunks; use it in a `with` block.
+
+    A pass is a module-level function of its arguments alone, which it leaves unchanged. As with the
+    built-in `map`, it takes one item from each positional sequence; keywords go to every call.
+
+    Given the `inputs` that the chunks come from, the engine keeps slow passes' results in the
+    `cache`. A later run asks for the same passes in the same order until something differs, so it
+    resumes there without the algorithms knowing.
+    """
+
+    def __init__(
+        self,
+        threads: int | None = None,
+        progress: Progress = no_progress,
+        *,
+        memory: int | str | None = None,
+        scheduler: Any = None,
+        cache: str | os.PathLike[str] | None = None,
+        inputs: Sequence[Path] = (),
+    ) -> None:
+        if threads is not None and threads < 1:
+            raise InputError("--threads", f"{threads} threads can do no work", "Give 1 or more")
+        self._spare_bytes = memory_in_bytes(memory) - _FIXED_BYTES
+        self.threads = max(min(threads or available_cores(), self._spare_bytes // _THREAD_BYTES), 1)
+        self.seconds: dict[str, float] = {}
+        self.reused_passes = 0
+        self._progress, self._scheduler, self._cache = progress, scheduler, Cache(cache, inputs)
+        self._stage = ""
+        self._passes = self._passes_done = 0
+
+    def __enter__(self) -> Self:
+        with ExitStack() as exits:
+            exits.callback(self._cache.close)
+            # Our threads fill the cores; BLAS's own would only fight them.
+            exits.enter_context(threadpool_limits(1))
+            self._pool = ThreadPoolExecutor(self.threads)
+            exits.callback(self._pool.shutdown, cancel_futures=True)
+            room = self._spare_bytes - self.threads * _THREAD_BYTES
+            self._local = Threads(self._pool, self.threads + 1, room, self._cache)
+            self._runner = Cluster(self._scheduler, exits) if self._scheduler else self._local
+            self._resuming = self._cache.holds_any("*.result")
+            self._exits = exits.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    @contextmanager
+    def stage(self, name: str, passes: int = 1) -> Iterator[None]:
+        """Name and time a stretch of work of about this many passes."""
+        start = time.perf_counter()
+        self._stage, self._passes, self._passes_done = name, passes, 0
+        self._progress(name, 0, 1)
+        yield
+        self._progress(name, 1, 1)
+        self._stage = ""
+        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
+
+    @contextmanager
+    def sparingly(self, bytes_each: int) -> Iterator[None]:
+        """Run no more calls at once than memory allows, if each needs this much."""
+        usual = self._local.at_once
+        self._local.at_once = max(min(self._spare_bytes // bytes_each - 1, usual), 1)
+        try:
+            yield
+        finally:
+            self._local.at_once = usual
+
+    def map(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
+        """Each chunk's result, which should be small."""
+        work = _pass(function, each, shared)
+        return self._remembered("map", work, lambda *both: list(self._runner.stream(*both)))
+
+    def sum(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> T:
+        """The sum of the chunks' results: arrays, numbers, lists or plain tuples of them."""
+        return self._remembered("sum", _pass(function, each, shared), self._runner.sum)
+
+    def hold(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Sequence[Any]:
+        """Large results for later passes. Only hand them back to this engine; never look inside."""
+        work = _pass(function, each, shared)
+        if self._cache.lasting:
+            recipe = fingerprint(function, shared)
+            names = [fingerprint(recipe, item) for item in work.items]
+        else:
+            names = [""] * len(work.items)
+        return self._runner.hold(work, names, self._ticker(work))
+
+    def stream(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Iterator[T]:
+        """Each chunk's result in turn, made on this machine with only a few in memory."""
+        work = _pass(function, each, shared)
+        return self._local.stream(work, self._ticker(work))
+
+    def here(self, function: Callable[[Any], T], items: Iterable) -> list[T]:
+        """Map any function, such as one on whole volumes, on this machine's threads."""
+        return list(self._pool.map(function, items))
+
+    def _remembered(self, kind: str, work: Pass, run: Callable[..., Any]) -> Any:
+        def name() -> str:
+            return f"{fingerprint(kind, type(self._runner), work)}.result"
+
+        tick = self._ticker(work)
+        if self._resuming and (result := self._cache.recall(name())) is not None:
+            self.reused_passes += 1
+            return result
+        start = time.perf_counter()
+        result = run(work, tick)
+        worth = _WORTH_SECONDS + _WORTH_SECONDS_PER_BYTE * size_in_bytes(result)
+        if self._cache.lasting and time.perf_counter() - start > worth:
+            self._cache.offer(name(), result)
+        return result
+
+    def _ticker(self, work: Pass) -> Callable[[], None]:
+        """What to call after each chunk of a new pass."""
+        count, before = len(work.items), self._passes_done
+        self._passes_done += 1
+        done = iter(range(before * count, (before + 1) * count))
+
+        def tick() -> None:
+            self._cache.touch()
+            if self._stage:
+                self._progress(self._stage, next(done), max(self._passes, before + 1) * count)
+
+        return tick
+
+
+def _pass(function: Callable, each: tuple[Sequence, ...], shared: dict[str, Any]) -> Pass:
+    return Pass(function, list(zip(*each, strict=True)), shared)

@@ -1,0 +1,41 @@
+"""How many cores and how much memory a run may use."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from kindsort.errors import InputError
+
+_UNITS = {"m": 10**6, "g": 10**9, "t": 10**12, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+LEAST_BYTES = 10**9
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which a batch system may have narrowed."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory_in_bytes(memory: int | str | None) -> int:
+    """A size such as "2GB" or a number of bytes; by default, half of what is available."""
+    if memory is None:
+        return max(_available_bytes() // 2, LEAST_BYTES)
+    size = memory
+    if isinstance(size, str):
+        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([mgt]i?)b?\s*", size.lower())
+        size = int(float(match[1]) * _UNITS[match[2]]) if match else 0
+    if size < LEAST_BYTES:
+        raise InputError("--memory", f"{memory!r} is not a size of 1GB or more", "Write it as 4GB")
+    return size
+
+
+def _available_bytes() -> int:
+    import psutil
+
+    limits = [psutil.virtual_memory().available]
+    with suppress(OSError):  # a container or batch job may be allowed less than the machine has
+        group = Path(Path("/proc/self/cgroup").read_text().strip().rpartition(":")[2].lstrip("/"))
+        for level in (group, *group.parents):
+            with suppress(OSError, ValueError):
+                limits.append(int(Path("/sys/fs/cgroup", level, "memory.max").read_text()))
+    return min(limits)

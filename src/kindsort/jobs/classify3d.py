@@ -69,7 +69,13 @@ def classify3d(
         record = {
             "command": "classify3d",
             "inputs": [path.absolute() for path in found.files[:1] + mask_files],
-            "settings": vars(settings) | {"pixel_size": pixel_size, "threads": engine.threads},
+            "settings": vars(settings)
+            | {
+                "pixel_size": pixel_size,
+                "passthrough": found.passthrough,
+                "phase_flipped": phase_flipped,
+                "threads": engine.threads,
+            },
             "found": _findings(states),
             "seconds": engine.seconds,
             "reused_passes": engine.reused_passes,

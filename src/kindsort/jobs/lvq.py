@@ -122,6 +122,8 @@ def train_lvq(
                 "train_per_label": train_per_label,
                 "align": align,
                 "pixel_size": pixel_size,
+                "passthrough": found.passthrough,
+                "phase_flipped": phase_flipped,
                 "diameter": diameter,
                 "seed": seed,
             },
@@ -186,7 +188,11 @@ def apply_lvq(
         record = {
             "command": "apply-lvq",
             "inputs": [path.absolute() for path in found.files[:1] + files],
-            "settings": {"pixel_size": pixel_size},
+            "settings": {
+                "pixel_size": pixel_size,
+                "passthrough": found.passthrough,
+                "phase_flipped": phase_flipped,
+            },
             "found": {"labels": dict(zip(numbers.tolist(), model.labels, strict=True))},
             "seconds": engine.seconds,
         }

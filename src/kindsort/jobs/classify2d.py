@@ -72,7 +72,14 @@ def classify2d(
         record = {
             "command": "classify2d",
             "inputs": [path.absolute() for path in found.files[:1]],
-            "settings": settings | {"pixel_size": pixel_size, "diameter": diameter, "seed": seed},
+            "settings": settings
+            | {
+                "pixel_size": pixel_size,
+                "passthrough": found.passthrough,
+                "phase_flipped": phase_flipped,
+                "diameter": diameter,
+                "seed": seed,
+            },
             "found": {
                 "particles": len(found),
                 "box": found.box,
@@ -125,7 +132,8 @@ def _grid(
         classes = shape[0] * shape[1] if min(shape) > 0 else 0
     elif classes is None:
         classes = min(25, count // 2) if method == "kohonen" else usual_class_count(count)
-    if not 1 <= classes <= (most := min(MOST_CLASSES, count // 2)):
+    most = min(MOST_CLASSES, count // 2)
+    if not 1 <= classes <= most:
         cause = f"{classes} classes cannot be made from {count} particles"
         raise InputError("--map" if shape else "--classes", cause, f"Ask for 1 to {most}")
     return Grid(classes, shape[1]) if shape else Grid.holding(classes)

@@ -24,22 +24,15 @@ def write_report(
     counts: np.ndarray | None = None,
 ) -> None:
     """Give `confusion` after training, or each label's `counts` after applying."""
-    prototypes, features = model.prototypes, model.features
-    vectors = prototypes.vectors.astype(np.float32).view(np.complex64)
-    # A feature that was given no weight was not learned, and is left out.
-    scales = prototypes.scales
-    coefficients = vectors * scales / (scales**2 + (scales.max() / 30) ** 2 + 1e-20)
-    pictures = shrunk(features.preparation.pictures(features.basis, coefficients))
+    pictures, owners = shrunk(model.pictures()), model.prototypes.owners
     write_page(
         path,
         "lvq.html",
         source=Path(source).name,
         labels=model.labels,
-        aligned=bool(features.sorter),
+        aligned=bool(model.features.sorter),
         verdict=None if confusion is None else verdict(confusion),
         confusion=None if confusion is None else confusion.tolist(),
         counts=None if counts is None else counts.tolist(),
-        pictures=[
-            strip_url(pictures[prototypes.owners == n][:10]) for n in range(len(model.labels))
-        ],
+        pictures=[strip_url(pictures[owners == n][:10]) for n in range(len(model.labels))],
     )

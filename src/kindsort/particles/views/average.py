@@ -66,7 +66,6 @@ class Sorter:
 
 def add_whole(
     particles: ParticleSet,
-    halves: np.ndarray,
     known: Placed | Placer,
     preparation: Preparation,
     classes: int,
@@ -89,7 +88,7 @@ def add_whole(
         placed = (
             known.rows(rows) if isinstance(known, Placed) else known.place(chunk, particles[rows])
         )
-        slots = placed.classes + classes * halves[rows]
+        slots = placed.classes + classes * particles.halves[rows]
         add_turned(_splines(spectra, placed.shifts, disc), placed.angles, slots, images)
         for slot, row in zip(slots, squared_ctf, strict=True):
             transfer[slot] += row

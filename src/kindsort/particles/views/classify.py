@@ -1,6 +1,6 @@
 """2D classification from start to finish, by either method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -90,6 +90,9 @@ def classify(
 ) -> Views:
     """Train a map on a sample, then place and average every particle in one pass."""
     rng = np.random.default_rng(seed)
+    # Random halves, by image: any given ones may follow the classes, or be one half alone.
+    ids = np.unique(particles.image_ids, return_inverse=True)[1]
+    particles = replace(particles, halves=(rng.permutation(ids.max() + 1) % 2)[ids])
     with engine.stage("Reading", 12):
         preparation = Preparation(particles.box, survey_of(engine, particles, radius_pixels))
         size = sample_size(len(particles), 0 if published else grid.nodes)
@@ -109,7 +112,7 @@ def classify(
 
     with engine.stage("Averaging", 2):
         placed, images, transfer, halves = _place_and_add(
-            engine, particles, preparation, grid.nodes, placer, sample.rows, known, rng
+            engine, particles, preparation, grid.nodes, placer, sample.rows, known
         )
         averages, correlations = averages_of(images, transfer, preparation)
         # As in the paper, before the particles are turned: a symmetry then shows as a pair.
@@ -160,7 +163,6 @@ def _place_and_add(
     placer: Placer,
     known_rows: np.ndarray,
     known: Placed | None,
-    rng: np.random.Generator,
 ) -> tuple[Placed, np.ndarray, np.ndarray, Sums]:
     """Run `add_whole` over the set. The rows that are `known` keep their places."""
     count = len(particles)
@@ -175,11 +177,9 @@ def _place_and_add(
     rest = np.arange(count) if known is None else np.setdiff1d(np.arange(count), known_rows)
     chunks += [rest[rows] for rows in row_ranges(len(rest), size)]
     places += [placer] * (len(chunks) - len(places))
-    half = rng.permutation(count) % 2
     parts, images, transfer, sums = engine.sum(
         add_whole,
         [particles[rows] for rows in chunks],
-        [half[rows] for rows in chunks],
         places,
         preparation=preparation,
         classes=classes,

@@ -82,8 +82,8 @@ class Dial(NamedTuple):
     """A map of particles at all angles, from which their angles are read.
 
     The map's rim follows the codes' strongest harmonic, so a node tells an angle only up to a turn
-    divided by that `order`: a nearly square particle shares its node with itself turned by 90 degrees.
-    Of those few choices, the one most like `upright` is taken.
+    divided by that `order`: a nearly square particle shares a node with itself turned by 90
+    degrees. Of those few choices, the one most like `upright` is taken.
     """
 
     map: PaperMap
@@ -110,7 +110,7 @@ class Dial(NamedTuple):
         return dial
 
     def read(self, vectors: np.ndarray, pixels: Pixels) -> np.ndarray:
-        """(n,) each vector's node's angle, plus the little that it is turned from that node's code."""
+        """(n,) each vector's node's angle, plus the little that it is turned from the code."""
         nodes, coefficients = self.map.shares(vectors).argmax(1), pixels.coefficients(vectors)
         angles = (
             self.angles[nodes] + np.angle(np.vecdot(self.codes[nodes], coefficients)) / self.order

@@ -33,7 +33,7 @@ def lay_out(templates: Templates, preparation: Preparation, grid: Grid, aligning
     templates = templates.blurred(SCAN_BAND)
     basis, count = templates.basis, grid.nodes
     if not aligning:
-        nodes = _in_order(distances_between(templates, aligning)[0], grid)
+        nodes = in_order(distances_between(templates, aligning)[0], grid)
         return Layout(nodes, np.zeros(count), np.zeros((count, 2)))
     shifts = -_centres(preparation.pictures(basis, templates.means), basis.field.radius)
     means = basis.expand(basis.shifted(basis.spectra(templates.means), shifts))
@@ -44,7 +44,7 @@ def lay_out(templates: Templates, preparation: Preparation, grid: Grid, aligning
         open_pairs = np.where(placed[:, None] & ~placed, distances, np.inf)
         leader, follower = np.divmod(open_pairs.argmin(), count)
         angles[follower], placed[follower] = angles[leader] + turns[leader, follower], True
-    return Layout(_in_order(distances, grid), angles, shifts)
+    return Layout(in_order(distances, grid), angles, shifts)
 
 
 def distances_between(templates: Templates, aligning: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +69,7 @@ def _centres(pictures: np.ndarray, radius: float) -> np.ndarray:
     return np.clip(centres / outline.sum((1, 2))[:, None], -radius / 4, radius / 4)
 
 
-def _in_order(distances: np.ndarray, grid: Grid) -> np.ndarray:
+def in_order(distances: np.ndarray, grid: Grid) -> np.ndarray:
     """(k,) each class's node, by swaps that bring like classes together."""
     costs = np.sqrt(
         distances + distances.T

@@ -7,7 +7,7 @@ from kindsort.particles.views.search import Matches, Templates
 from kindsort.particles.views.sums import Sums, scatter_of
 
 # In log likelihood per particle.
-_LEAST_MARGIN, _SPARE_MARGIN, _LARGEST_MARGIN = 1.5, 9.0, 15.0
+_LEAST_MARGIN, _IDLE_MARGIN, _SPARE_MARGIN, _LARGEST_MARGIN = 1.5, 4.0, 9.0, 15.0
 _CLEAR_MISFIT = 8.0
 
 
@@ -31,13 +31,13 @@ def sharpening(scores: np.ndarray) -> float:
 
 
 def regrown(
-    matches: Matches, sums: Sums, templates: Templates, rng: np.random.Generator, last: bool
+    matches: Matches, sums: Sums, templates: Templates, rng: np.random.Generator, prune: bool
 ) -> tuple[Matches, int]:
     """Free the nodes that add little, and split others with them. Also the number of splits.
 
     A node is freed if it is worth less than splitting one that clearly fits its members badly. A
     small node whose members would do nearly as well elsewhere has only found itself in noise; but a
-    faint, rare view looks the same while it forms, so these are freed only the `last` time.
+    faint, rare view looks the same while it forms, so these are freed only with `prune`.
     """
     own, rival = matches.classes[:, 0], matches.classes[:, 1]
     counts, nodes = sums.counts, len(sums.counts)
@@ -50,7 +50,7 @@ def regrown(
     excess = np.maximum(misfit - np.quantile(misfit[own], 0.4), 0) / 2
 
     spare = worth <= _SPARE_MARGIN * counts
-    idle = (worth <= 6 * counts) & (counts < counts.mean() / 2) & last | (counts < 2)
+    idle = (worth <= _IDLE_MARGIN * counts) & (counts < counts.mean() / 2) & prune | (counts < 2)
     gains = np.where(idle | (excess < _CLEAR_MISFIT), 0, sizes * excess)
     freed, needed = idle.copy(), np.zeros(nodes, bool)
     for node in np.argsort(worth):
@@ -61,7 +61,7 @@ def regrown(
         freed[node] = needed[gains.argmax()] = True
         needed[np.bincount(rival[own == node], minlength=nodes).argmax()] = True
         gains[[node, gains.argmax()]] = 0
-    freed[np.where(freed.all(), counts, ~freed).argmax()] = False
+    freed[counts.argmax()] &= not freed.all()
 
     matches = matches._replace(scores=np.where(freed[matches.classes], -np.inf, matches.scores))
     matches = matches.best(1)

@@ -14,8 +14,9 @@ from kindsort.particles.views.basis import BAND_MARGIN, Basis, Field
 from kindsort.particles.views.survey import Survey, images_per_chunk, levelled
 
 WIDEST_BAND = 72.0
-LARGEST_SHIFT = 0.4
-"""As a share of the particle's radius."""
+LARGEST_SHIFT = 0.6
+"""As a share of the disc's radius."""
+_FIELD_RADII = 1.45  # the particle itself ends a fifth short of the disc
 
 
 class Prepared(NamedTuple):
@@ -65,7 +66,7 @@ class Preparation:
     def field(self) -> Field:
         """As much of the box as a shifted particle can cover."""
         step, radius = self.box / self.small_box, self.survey.radius_pixels
-        samples = 2 * ceil((1 + LARGEST_SHIFT) * radius / step)
+        samples = 2 * ceil(_FIELD_RADII * radius / step)
         samples = samples if samples < 0.9 * self.small_box else self.small_box
         return Field(samples, step, radius, self.box)
 

@@ -60,7 +60,9 @@ def symmetry_of(spectrum: np.ndarray, error: float) -> int:
     for fold in range(_HIGHEST_SYMMETRY, 1, -1):
         fits = orders % fold == 0
         clear = spectrum[1:][fits].sum() > 6 * error
-        if clear and weighted[fits].sum() > 0.8 * weighted.sum():
+        # Power that fits a lower symmetry is no accident, so less of it is allowed.
+        strays = weighted * np.where(np.gcd(orders, fold) > 1, 2, 1)
+        if clear and strays[~fits].sum() < 0.2 * weighted.sum():
             return fold
     return 1
 

@@ -5,6 +5,7 @@ likelihood ratios against noise alone, with the pose summed out.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 from math import ceil
 from typing import NamedTuple, Self
 
@@ -157,11 +158,11 @@ def scan(
 def scan_all_shifts(chunk: Prepared, seed: int | None, templates: Templates) -> Matches:
     """`scan` over every likely shift. A wide range is first searched with blurred templates."""
     radius, centres = templates.field.radius, np.zeros((len(chunk.spectra), 2))
-    reach = min(2.3 * templates.spread, LARGEST_SHIFT * radius)
+    reach = 2.3 * templates.spread
     twist = 0.0 if seed is None else seed % 360
     if reach > _MOST_RINGS * templates.step:
-        band = 2 * ceil(_SHIFT_STEP * radius * (_MOST_RINGS - 1) / reach / 2)
-        rough = templates.blurred(band)
+        reach = min(1.2 * reach, LARGEST_SHIFT * radius)
+        rough = templates.blurred(4 * ceil(_SHIFT_STEP * radius * _MOST_RINGS / reach / 4))
         centres = scan(chunk, centres, None, rough, rough.pattern(reach, twist)).centres()
         reach = min(rough.step, 2 * templates.step)
     return scan(chunk, centres, seed, templates, templates.pattern(reach, twist))
@@ -204,9 +205,15 @@ def _choose(scores: np.ndarray, rng: np.random.Generator | None) -> tuple[np.nda
     odds = np.exp(np.maximum(scores - peak, -30))
     if rng is None:
         return odds.argmax(0), peak + np.log(odds.sum(0))
-    running = np.tri(len(odds), dtype=np.float32) @ odds.reshape(len(odds), -1)
+    running = _summing(len(odds)) @ odds.reshape(len(odds), -1)
     drawn = (running < running[-1] * rng.random(peak.size, np.float32)).sum(0)
     return drawn.reshape(peak.shape), peak + np.log(running[-1]).reshape(peak.shape)
+
+
+@cache
+def _summing(count: int) -> np.ndarray:
+    """Multiplying by this is several times faster than `cumsum` along the first axis."""
+    return np.tri(count, dtype=np.float32)
 
 
 def _shift_prior(shifts: np.ndarray, templates: Templates) -> np.ndarray:

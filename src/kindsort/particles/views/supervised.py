@@ -78,6 +78,13 @@ class ParticleModel:
     needs_poses: bool
     """Whether the training particles were brought into register by the poses in their table."""
 
+    def pictures(self) -> np.ndarray:
+        """(p, box, box) the prototypes, without the features that were given no weight."""
+        scales = self.prototypes.scales
+        vectors = self.prototypes.vectors.astype(np.float32).view(np.complex64)
+        coefficients = vectors * scales / (scales**2 + (scales.max() / 30) ** 2 + 1e-20)
+        return self.features.preparation.pictures(self.features.basis, coefficients)
+
 
 def measure(
     engine: Engine,
@@ -91,11 +98,11 @@ def measure(
     Left to choose, it aligns unless the images lie in register as they are stored. Given poses do
     not count: new particles will come with none, or with those of another run's classes.
     """
+    if aligning or (aligning is None and has_poses(particles)):
+        aligning, particles = True, replace(particles, origins_pixels=0 * particles.origins_pixels)
     with engine.stage("Reading", 3):
         preparation = Preparation(particles.box, survey_of(engine, particles, radius_pixels))
         features = Features(preparation, None)
-        if aligning is None and has_poses(particles):
-            aligning = True
         if not aligning:
             coefficients, nodes = _features_of(engine, particles, features)
             if aligning is False or _in_register(coefficients, features.basis):
@@ -105,6 +112,8 @@ def measure(
             engine, particles, preparation, sample_size(len(particles), grid.nodes), rng
         )
     templates = Trainer(engine, sample, preparation, grid, None, rng).train()
+    # New particles may be picked less well.
+    templates = replace(templates, spread=max(templates.spread, 0.06 * templates.field.radius))
     sorter = Sorter(templates, lay_out(templates, preparation, grid, True), True)
     features = Features(preparation, sorter)
     with engine.stage("Aligning"):

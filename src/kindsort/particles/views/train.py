@@ -19,6 +19,7 @@ from kindsort.particles.views.prepare import Preparation, Prepared, prepare
 from kindsort.particles.views.search import SCAN_BAND, Matches, Templates, joined
 from kindsort.particles.views.sums import Sums, add_up, means_of, noise_of, total_of
 
+_SMALLEST_SAMPLE, _SAMPLE_PER_CLASS = 6000, 250
 _BATCHES = 10
 _CHUNK = 128
 _ROUGH_BAND = 28.0
@@ -54,7 +55,7 @@ _SHARPEN = [Epoch(_ROUGH_BAND, "all"), Epoch(SCAN_BAND, memory=0.4), Epoch(SCAN_
 
 def sample_size(count: int, classes: int) -> int:
     """How many of `count` particles the map is trained on."""
-    return min(count, max(6000, 250 * classes))
+    return min(count, max(_SMALLEST_SAMPLE, _SAMPLE_PER_CLASS * classes))
 
 
 class Sample:
@@ -121,7 +122,7 @@ class Trainer:
                 for epoch in epochs:
                     for _ in range(repeats):
                         self._run(epoch)
-                self._regrow(last=epochs is _SHARPEN)
+                self._regrow(prune=self.aligning and epochs is _SHARPEN)
         with self.engine.stage("Polishing", 2 * _BATCHES * 4):
             self._run(Epoch(SCAN_BAND, memory=1))
             band = self._useful_band()
@@ -165,18 +166,19 @@ class Trainer:
             means = basis.expand(basis.shifted(basis.spectra(means), -offsets))
         if epoch.radius:  # overconfidence hurries the first, weak templates apart
             noise = noise / 1.5
-        # While the map settles, large classes are favoured, so that a faint view gathers in one.
-        settling = not epoch.radius and epoch.memory < 1
-        shares = sums.counts + 1 if settling else np.ones_like(sums.counts)
+        # Classes count by their size, so that a faint view gathers in one; but not while views are
+        # polished, when the largest of a view's classes would empty the others.
+        by_size = not epoch.radius and (epoch.memory < 1 or not self.aligning)
+        shares = sums.counts + 1 if by_size else np.ones_like(sums.counts)
         return Templates(
             self.field, self.band, means, noise, self.spread, np.log(shares / shares.sum())
         )
 
-    def _regrow(self, last: bool) -> None:
+    def _regrow(self, prune: bool) -> None:
         if self.grid.nodes > 1:
             sums = total_of(self._sums)
             templates = self._templates(sums, Epoch(self.band))
-            matches, splits = moves.regrown(self.matches, sums, templates, self.rng, last)
+            matches, splits = moves.regrown(self.matches, sums, templates, self.rng, prune)
             if splits:
                 self._start_from(matches)
 
@@ -196,9 +198,12 @@ class Trainer:
         self.band = 0.0  # the sums are out of date
 
     def _use_band(self, band: float) -> None:
-        if self.band != min(band, self.widest):
-            self.band = min(band, self.widest)
+        old, self.band = self.band, min(band, self.widest)
+        if self.band > old:
             self._sums = [self._add_up(batch) for batch in range(len(self._matches))]
+        elif self.band < old:
+            kept = basis_of(self.field, self.band).within(basis_of(self.field, old))
+            self._sums = [(*(part[:, kept] for part in sums[:3]), *sums[3:]) for sums in self._sums]
 
     def _add_up(self, batch: int) -> tuple:
         return self.engine.sum(

@@ -1,0 +1,145 @@
+"""Accuracy and CPU time of 2D classification and LVQ.
+
+    python benchmarks/classify2d.py views FOLDER... [--relion]
+    python benchmarks/classify2d.py angles FOLDER... --folds 7
+    python benchmarks/classify2d.py ligand FOLDER...
+    python benchmarks/classify2d.py real FOLDER
+
+A simulated FOLDER holds particles.star and truth.csv, with each row's rlnImageName, rlnAnglePsi and
+label (-1 for junk). The real one holds apoferritin_64.mrcs and stain_tiltpair_64.mrcs.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import starfile
+from scipy import ndimage
+
+import kindsort
+from kindsort.particles.fourier import half_disc
+from kindsort.particles.geometry import distance_from_centre, soft_edge
+from kindsort.particles.read import read_particles
+
+RELION_PARTICLES, RELION_ROUNDS, USUAL_ROUNDS = 200, 2, 25
+RELION_OPTIONS = """--K 25 --ctf --tau2_fudge 2 --particle_diameter 280 --flatten_solvent
+--zero_mask --oversampling 1 --psi_step 12 --offset_range 5 --offset_step 2 --norm --scale --pad 2
+--pool 30 --preread_images --dont_check_norm --j 1"""
+
+
+def cpu_seconds(*command, cwd=None):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(list(map(str, command)), check=True, capture_output=True, cwd=cwd)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def purity(classes, labels):
+    """The share of real particles not in their class's majority, and of junk in junk classes."""
+    wins = pd.crosstab(classes, labels).idxmax(axis=1)[classes].to_numpy() == labels
+    return 1 - wins[labels >= 0].mean(), wins[labels < 0].sum() / max((labels < 0).sum(), 1)
+
+
+def angle_error(found, true, groups, folds=1):
+    """The median error in degrees, up to one offset in each group."""
+    turns = pd.Series(np.exp(1j * folds * np.radians(np.asarray(found) - np.asarray(true))))
+    offsets = turns.groupby(np.asarray(groups)).transform("sum")
+    return np.median(np.abs(np.angle(turns / offsets, deg=True))) / folds
+
+
+def views(folder, options):
+    truth = pd.read_csv(folder / "truth.csv")
+    with tempfile.TemporaryDirectory() as scratch:
+        line = ["classify2d", folder / "particles.star", "-o", scratch, "--classes", 25]
+        seconds = cpu_seconds(sys.executable, "-m", "kindsort", *line, "--threads", 1)
+        found = pd.read_csv(Path(scratch, "particles.csv"))
+    impurity, junk = purity(found["class"], truth.label.to_numpy())
+    real, groups = truth.label >= 0, found["class"] * 1000 + truth.label
+    error = angle_error(found.psi_degrees[real], truth.rlnAnglePsi[real], groups[real])
+    print(f"impurity {impurity:.2%}, junk caught {junk:.1%}, {error:.2f} degrees, {seconds:.1f} s")
+    if options.relion:
+        tables = starfile.read(folder / "particles.star")
+        tables["particles"] = tables["particles"][:RELION_PARTICLES]
+        with tempfile.TemporaryDirectory() as scratch:
+            starfile.write(tables, f"{scratch}/in.star")
+            line = ["--i", f"{scratch}/in.star", "--o", f"{scratch}/run", "--iter", RELION_ROUNDS]
+            timed = cpu_seconds("relion_refine", *line, *RELION_OPTIONS.split(), cwd=folder)
+        scaled = timed * len(truth) / RELION_PARTICLES * USUAL_ROUNDS / RELION_ROUNDS
+        print(
+            f"RELION: {timed:.0f} s for {RELION_ROUNDS} rounds of {RELION_PARTICLES} particles. "
+            f"Scaled, not measured, to {USUAL_ROUNDS} rounds of all: {scaled:.0f} s, "
+            f"{scaled / seconds:.0f} times ours"
+        )
+
+
+def angles(folder, options):
+    true = pd.read_csv(folder / "truth.csv").rlnAnglePsi
+    for method in ("default", "kohonen"):
+        found = kindsort.classify2d(folder / "particles.star", method=method, threads=1)
+        groups = found.classes * (method == "default")  # the published map has one offset
+        error = angle_error(found.psi_degrees, true, groups, options.folds)
+        folds = found.symmetries[found.counts.argmax()]
+        print(f"{method}: {error:.2f} degrees, {folds}-fold", end="; ")
+    print()
+
+
+def ligand(folder, _):
+    star, labels = folder / "particles.star", pd.read_csv(folder / "truth.csv").label.to_numpy()
+    for method, classes in (("default", 2), ("kohonen", 25)):
+        found = kindsort.classify2d(star, classes=classes, align="none", method=method, threads=1)
+        print(f"{method}: impurity {purity(found.classes, labels)[0]:.1%}", end="; ")
+    for rule in ("margin", "lvq1"):
+        shared = {"labels": labels, "train_per_label": 50, "rule": rule, "threads": 1}
+        right = [kindsort.train_lvq(star, seed=seed, **shared).accuracy for seed in range(10)]
+        print(f"{rule}: {np.mean(right):.1%} right", end="; ")
+    print()
+
+
+def best_match(average, others):
+    """The highest correlation of an average with any other at any angle, and that one, turned."""
+    mask = soft_edge(distance_from_centre(64, 2), 22, 5)
+    turned = [ndimage.rotate(np.pad(others, ((0, 0), (0, 1), (0, 1))), degrees, (1, 2), False)
+              for degrees in range(0, 360, 5)]  # fmt: skip
+    turned = np.concatenate(turned)[:, :64, :64] * mask
+    fits = np.corrcoef((average * mask).ravel(), turned.reshape(len(turned), -1))[0, 1:]
+    return fits.max(), average * mask, turned[fits.argmax()]
+
+
+def real(folder, _):
+    stain = kindsort.classify2d(folder / "stain_tiltpair_64.mrcs", threads=1)
+    mixed = purity(stain.classes, (np.arange(218) >= 110).astype(int))[0]
+    print(f"stain: {1 - mixed:.1%} are in a class of their own tilt, of {stain.grid.nodes} classes")
+    particles, disc = read_particles(folder / "apoferritin_64.mrcs"), half_disc(64, 31)
+    first, second = (
+        kindsort.classify2d(particles[np.arange(half, len(particles), 2)], classes=6, threads=1)
+        for half in (0, 1)
+    )
+    for average, count in zip(first.averages[first.good], first.counts[first.good], strict=True):
+        fit, *pair = best_match(average, second.averages[second.good])
+        one, other = disc.transform(np.array(pair))
+        rings = disc.shell_means((one * other.conj()).real)
+        rings /= np.sqrt(disc.shell_means(abs(one) ** 2) * disc.shell_means(abs(other) ** 2))
+        shell = np.argmax(np.append(ndimage.uniform_filter1d(rings, 3), 0) < 0.5)
+        centre = np.subtract(ndimage.center_of_mass(average > average.max() / 3), 32)
+        print(
+            f"apoferritin, {count} particles: correlation {fit:.3f} with the other half, rings "
+            f"agree to {64 / shell:.1f} px, {np.hypot(*centre):.1f} px off centre"
+        )
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (views, angles, ligand, real)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--folds", type=int, default=1, help="the view's symmetry")
+    parser.add_argument("--relion", action="store_true", help="time relion_refine too")
+    options = parser.parse_args()
+    for folder in options.folders:
+        print(folder.name, end=": ", flush=True)
+        jobs[options.job](folder.resolve(), options)

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import signal
 import sys
 
 import typer
@@ -51,6 +52,8 @@ def _tune_process() -> None:
 def main() -> None:
     """Run the command, turning bad input into one line and exit status 1."""
     _tune_process()
+    # A batch system's kill then removes the unfinished output, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except InputError as error:

@@ -19,6 +19,7 @@ Memory = Annotated[
     Option(metavar="4GB", help="Memory to stay within.", show_default="half of the free"),
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+Device = Annotated[str, Option(metavar="cpu|cuda", help="cuda runs the passes on an NVIDIA GPU.")]
 CacheFolder = Annotated[
     Path | None,
     Option(

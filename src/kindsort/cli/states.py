@@ -7,6 +7,7 @@ from typer import Argument, BadParameter, Option
 
 from kindsort.cli.common import (
     CacheFolder,
+    Device,
     Diameter,
     Memory,
     Output,
@@ -45,6 +46,7 @@ def classify3d(
     threads: Threads = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
+    device: Device = "cpu",
     cache: CacheFolder = None,
     overwrite: Overwrite = False,
 ) -> None:

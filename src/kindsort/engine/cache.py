@@ -1,4 +1,4 @@
-"""A folder for what does not fit in memory, and for what a later run on the same input can reuse."""
+"""A folder for what does not fit in memory, and what a later run on the same input can reuse."""
 
 import os
 import re

@@ -8,6 +8,7 @@ from functools import reduce
 from itertools import cycle
 from typing import Any
 
+from kindsort.engine.device import require_gpu
 from kindsort.engine.task import Kept, Pass
 from kindsort.engine.trees import add, size_in_bytes
 from kindsort.errors import InputError
@@ -32,7 +33,7 @@ class _Parcel:
 class Cluster:
     """Sums are formed in a fixed tree, so losing a worker changes no bit of them."""
 
-    def __init__(self, scheduler: Any, exits: ExitStack) -> None:
+    def __init__(self, scheduler: Any, exits: ExitStack, gpu: bool = False) -> None:
         """`scheduler` is an address, or a `Client`, which is left open."""
         try:
             import distributed
@@ -57,6 +58,12 @@ class Cluster:
         if set(versions.values()) != {_version()}:
             remedy = "Start the workers from the same installation"
             raise InputError(name, f"not every worker has kindsort {_version()}", remedy)
+        if gpu:
+            try:
+                self._client.run(require_gpu)
+            except InputError as error:
+                option, cause, remedy = error.args
+                raise InputError(option, f"on a worker of {name}, {cause}", remedy) from None
         self._name, self._lost = name, (distributed.KilledWorker, distributed.CancelledError)
 
     def stream(self, work: Pass, tick: Callable[[], None]) -> Iterator[Any]:

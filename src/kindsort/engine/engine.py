@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from kindsort.engine.cache import Cache
 from kindsort.engine.cluster import Cluster
+from kindsort.engine.device import CALL_BYTES, DEVICES, brought_home, lodged, on_gpu, require_gpu
 from kindsort.engine.progress import Progress, no_progress
 from kindsort.engine.resources import available_cores, memory_in_bytes
 from kindsort.engine.task import Pass
@@ -45,11 +46,16 @@ class Engine:
         *,
         memory: int | str | None = None,
         scheduler: Any = None,
+        device: str = "cpu",
         cache: str | os.PathLike[str] | None = None,
         inputs: Sequence[Path] = (),
     ) -> None:
         if threads is not None and threads < 1:
             raise InputError("--threads", f"{threads} threads can do no work", "Give 1 or more")
+        if device not in DEVICES:
+            raise InputError("--device", f"{device!r} is not known", "Give cpu or cuda")
+        self._gpu = device == "cuda"
+        self._gpu_bytes = require_gpu() if self._gpu and not scheduler else None
         self._spare_bytes = memory_in_bytes(memory) - _FIXED_BYTES
         self.threads = max(min(threads or available_cores(), self._spare_bytes // _THREAD_BYTES), 1)
         self.seconds: dict[str, float] = {}
@@ -66,8 +72,11 @@ class Engine:
             self._pool = ThreadPoolExecutor(self.threads)
             exits.callback(self._pool.shutdown, cancel_futures=True)
             room = self._spare_bytes - self.threads * _THREAD_BYTES
-            self._local = Threads(self._pool, self.threads + 1, room, self._cache)
-            self._runner = Cluster(self._scheduler, exits) if self._scheduler else self._local
+            at_once = self._within_gpu(self.threads + 1, CALL_BYTES)
+            self._local = Threads(self._pool, at_once, room, self._cache, self._gpu)
+            self._runner = (
+                Cluster(self._scheduler, exits, self._gpu) if self._scheduler else self._local
+            )
             self._resuming = self._cache.holds_any("*.result")
             self._exits = exits.pop_all()
         return self
@@ -90,7 +99,8 @@ class Engine:
     def sparingly(self, bytes_each: int) -> Iterator[None]:
         """Run no more calls at once than memory allows, if each needs this much."""
         usual = self._local.at_once
-        self._local.at_once = max(min(self._spare_bytes // bytes_each - 1, usual), 1)
+        calls = max(min(self._spare_bytes // bytes_each - 1, usual), 1)
+        self._local.at_once = self._within_gpu(calls, 5 * bytes_each)  # its kernels need scratch
         try:
             yield
         finally:
@@ -98,18 +108,25 @@ class Engine:
 
     def map(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
         """Each chunk's result, which should be small."""
-        work = _pass(function, each, shared)
+        work = self._placed(_pass(function, each, shared), brought_home)
         return self._remembered("map", work, lambda *both: list(self._runner.stream(*both)))
 
     def sum(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> T:
         """The sum of the chunks' results: arrays, numbers, lists or plain tuples of them."""
-        return self._remembered("sum", _pass(function, each, shared), self._runner.sum)
+        work = self._placed(
+            _pass(function, each, shared), brought_home if self._scheduler else None
+        )
+        if self._gpu:  # this machine's GPU also forms the sum
+            return self._remembered(
+                "sum", work, lambda *both: brought_home(self._runner.sum(*both))
+            )
+        return self._remembered("sum", work, self._runner.sum)
 
     def hold(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Sequence[Any]:
         """Large results for later passes. Only hand them back to this engine; never look inside."""
-        work = _pass(function, each, shared)
+        work = self._placed(_pass(function, each, shared), lodged)
         if self._cache.lasting:
-            recipe = fingerprint(function, shared)
+            recipe = fingerprint(work.function, shared)
             names = [fingerprint(recipe, item) for item in work.items]
         else:
             names = [""] * len(work.items)
@@ -123,6 +140,15 @@ class Engine:
     def here(self, function: Callable[[Any], T], items: Iterable) -> list[T]:
         """Map any function, such as one on whole volumes, on this machine's threads."""
         return list(self._pool.map(function, items))
+
+    def _placed(self, work: Pass, finish: Callable[[Any], Any] | None) -> Pass:
+        """A GPU's passes are other functions, so the cache keeps their results apart."""
+        return on_gpu(work, finish) if self._gpu else work
+
+    def _within_gpu(self, calls: int, bytes_each: int) -> int:
+        return (
+            calls if self._gpu_bytes is None else max(min(self._gpu_bytes // bytes_each, calls), 1)
+        )
 
     def _remembered(self, kind: str, work: Pass, run: Callable[..., Any]) -> Any:
         def name() -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 from kindsort.engine.cache import Cache
+from kindsort.engine.device import is_lodged, lodged
 from kindsort.engine.task import Kept, Pass
 from kindsort.engine.trees import add, load, size_in_bytes
 
@@ -19,10 +20,17 @@ from kindsort.engine.trees import add, load, size_in_bytes
 class Threads:
     """Results are combined in chunk order, so the number of threads changes no bit of them."""
 
-    def __init__(self, pool: ThreadPoolExecutor, at_once: int, room_bytes: int, cache: Cache):
-        """Chunks are held in up to `room_bytes` of memory, and beyond that in the cache."""
+    def __init__(
+        self,
+        pool: ThreadPoolExecutor,
+        at_once: int,
+        room_bytes: int,
+        cache: Cache,
+        gpu: bool = False,
+    ):
+        """Chunks are held on the `gpu`, then in up to `room_bytes` of memory, then in the cache."""
         self._pool, self.at_once, self._room_bytes, self._cache = pool, at_once, room_bytes, cache
-        self._lock = RLock()
+        self._lock, self._gpu = RLock(), gpu
 
     def stream(self, work: Pass, tick: Callable[[], None]) -> Iterator[Any]:
         items = iter(work.items)
@@ -50,10 +58,12 @@ class Threads:
 
     def _keep(self, make: Callable, lasting: bool, name: str, /, *item: Any, **shared: Any) -> Kept:
         cache = self._cache
-        if lasting and cache.recall(name, mapped=True) is not None:
+        if lasting and (chunk := cache.recall(name, mapped=True)) is not None:
+            if self._gpu and is_lodged(chunk := lodged(chunk)):
+                return Kept(name, chunk)
             return Kept(name, cache.folder / name)
         chunk = make(*item, **shared)
-        if self._claim(size := size_in_bytes(chunk)):
+        if self._claim(size := 0 if is_lodged(chunk) else size_in_bytes(chunk)):
             if lasting:
                 cache.offer_later(name, chunk)
             kept = Kept(name, chunk)

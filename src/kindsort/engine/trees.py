@@ -13,6 +13,8 @@ from uuid import uuid4
 
 import numpy as np
 
+from kindsort.engine.device_arrays import on_host
+
 _ALIGNMENT = 64
 
 
@@ -24,9 +26,21 @@ def add(total: Any, part: Any) -> Any:
     return total
 
 
-def size_in_bytes(tree: Any) -> int:
+def leaves(tree: Any) -> list:
     parts = _parts(tree)
-    return getattr(tree, "nbytes", 0) if parts is None else sum(map(size_in_bytes, parts))
+    return [tree] if parts is None else [leaf for part in parts for leaf in leaves(part)]
+
+
+def with_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The same nesting, with `function` of each leaf."""
+    if (parts := _parts(tree)) is None:
+        return function(tree)
+    kind = type(tree)
+    return _maker(kind.__module__, kind.__name__)(*(with_leaves(function, one) for one in parts))
+
+
+def size_in_bytes(tree: Any) -> int:
+    return sum(getattr(leaf, "nbytes", 0) for leaf in leaves(tree))
 
 
 def fingerprint(*things: Any) -> str:
@@ -46,7 +60,7 @@ def save(path: Path, tree: Any) -> None:
         with draft.open("wb") as file:
 
             def outline(node: Any) -> Any:
-                if isinstance(node, np.ndarray | np.generic):
+                if isinstance(node := on_host(node), np.ndarray | np.generic):
                     start = file.seek(-file.tell() % _ALIGNMENT, 1)
                     file.write(np.ascontiguousarray(node).reshape(-1).view(np.uint8).data)
                     return {"dtype": node.dtype.str, "shape": node.shape, "start": start}

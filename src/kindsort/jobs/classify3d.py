@@ -37,6 +37,7 @@ def classify3d(
     threads: int | None = None,
     memory: int | str | None = None,
     scheduler: Any = None,
+    device: str = "cpu",
     cache: PathArg | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
@@ -44,8 +45,8 @@ def classify3d(
     """Sort particles with known poses into their structural states.
 
     The number of `classes`, the `diameter` and the finest `resolution` to sort by are worked out
-    unless given; lengths are in Angstrom. `mask`, a map of the particles' box, limits the sorting to
-    a region. `method="bootstrap"` is the published method, with this many resampled `volumes` and
+    unless given; lengths are in Angstrom. `mask`, a map of the particles' box, limits the sorting
+    to a region. `method="bootstrap"` is the published method, with this many resampled `volumes` and
     `eigenvolumes`. The results are written only if `output` names a folder.
     """
     found = read_particles(
@@ -60,7 +61,13 @@ def classify3d(
     if output is not None:
         check_folder(output, overwrite=overwrite, inputs=[*found.files, *mask_files])
     with Engine(
-        threads, progress, memory=memory, scheduler=scheduler, cache=cache, inputs=found.files
+        threads,
+        progress,
+        memory=memory,
+        scheduler=scheduler,
+        device=device,
+        cache=cache,
+        inputs=found.files,
     ) as engine:
         states = classify(engine, found, settings, region)
         if output is None:
@@ -75,6 +82,7 @@ def classify3d(
                 "passthrough": found.passthrough,
                 "phase_flipped": phase_flipped,
                 "threads": engine.threads,
+                "device": device,
             },
             "found": _findings(states),
             "seconds": engine.seconds,

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import mrcfile
 import numpy as np
 
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
-from kindsort.particles.formats.mrc import read_map, write_mrc
+from kindsort.particles.formats.mrc import read_map, write_mrc, write_stack
 from kindsort.particles.formats.relion import ANGLES, ORIGINS
 from kindsort.particles.particle_set import row_ranges
 from kindsort.particles.read import stack_table
@@ -85,7 +84,13 @@ def simulate(
             write_mrc(folder / f"state_{number:03d}.mrc", volume, pixel)
         _write_tables(folder, experiment, len(volumes[0]), pixel)
         with Engine(threads, progress) as engine, engine.stage("Simulating"):
-            _write_stack(engine, folder / "particles.mrcs", experiment, volumes, pixel, snr, seed)
+            projector = Projector(volumes, pixel)
+            chunks = row_ranges(particles, _PIXELS_AT_ONCE // len(volumes[0]) ** 2)
+            gain = experiment.gain(projector, snr)
+            images = engine.stream(
+                experiment.noisy, chunks, projector=projector, gain=gain, seed=seed
+            )
+            write_stack(folder / "particles.mrcs", images, pixel)
     return Simulation(Path(output) / "particles.star", experiment.states + 1, volumes)
 
 
@@ -129,24 +134,3 @@ def _write_tables(folder: Path, experiment: Experiment, box: int, pixel: float) 
     poses = np.hstack([experiment.angles_degrees, experiment.origins_pixels * pixel])
     truth |= zip((*ANGLES, *ORIGINS), poses.T.round(4).tolist(), strict=True)
     write_csv(folder / "truth.csv", truth)
-
-
-def _write_stack(
-    engine: Engine,
-    path: Path,
-    experiment: Experiment,
-    maps: list[np.ndarray],
-    pixel: float,
-    snr: float,
-    seed: int,
-) -> None:
-    n, box, projector = len(experiment.states), len(maps[0]), Projector(maps, pixel)
-    with mrcfile.new_mmap(path, (n, box, box), mrc_mode=2) as mrc:
-        mrc.set_image_stack()
-        mrc.voxel_size = pixel
-        start = mrc.header.nbytes
-    shared = {"projector": projector, "gain": experiment.gain(projector, snr), "seed": seed}
-    with path.open("r+b") as file:
-        file.seek(start)
-        chunks = row_ranges(n, _PIXELS_AT_ONCE // box**2)
-        file.writelines(engine.stream(experiment.noisy, chunks, **shared))  # type: ignore[arg-type]

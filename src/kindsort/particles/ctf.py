@@ -1,7 +1,7 @@
 """The contrast transfer function, in RELION's convention."""
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,10 +29,11 @@ class Ctf:
     def defocus_angstrom(self) -> np.ndarray:
         return (self.defocus_u_angstrom + self.defocus_v_angstrom) / 2
 
-    def evaluate(self, kx: np.ndarray, ky: np.ndarray) -> np.ndarray:
+    def evaluate(self, kx: np.ndarray, ky: np.ndarray, xp: Any = np) -> np.ndarray:
         """(n, m) float32 values at (m,) frequencies in 1/Angstrom; positive if phase-flipped.
 
-        Premultiplied images carry these values twice, and their noise once.
+        Premultiplied images carry these values twice, and their noise once. The namespace `xp` makes
+        the result.
         """
         volts = self.voltage_kv * 1e3
         wavelength = 12.2643247 / np.sqrt(volts * (1 + 0.978466e-6 * volts))
@@ -48,11 +49,14 @@ class Ctf:
             (np.radians(self.phase_shift_degrees) + np.arcsin(self.amplitude_contrast), 1 + 0 * kx),
             strict=True,
         )
-        values = np.array(by_particle, np.float32).T @ np.array(by_frequency, np.float32)
+        left, right = (xp.asarray(np.array(t, np.float32)) for t in (by_particle, by_frequency))
+        values = left.T @ right
         np.sin(values, out=values)
         if self.b_factor_angstrom2.any() or (self.scale != 1).any():
-            envelope = np.exp(np.outer(self.b_factor_angstrom2, -squared / 4).astype(np.float32))
-            values *= envelope * self.scale[:, None].astype(np.float32)
-        if self.phase_flipped.any():
-            np.abs(values, out=values, where=self.phase_flipped[:, None])
+            exponents = xp.asarray(self.b_factor_angstrom2[:, None]) * xp.asarray(-squared / 4)
+            scales = xp.asarray(self.scale[:, None].astype(np.float32))
+            values *= np.exp(exponents.astype(np.float32)) * scales
+        if (flipped := self.phase_flipped).any():
+            rows = slice(None) if flipped.all() else flipped
+            values[rows] = np.abs(values[rows])
         return values

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
-from scipy import fft
+import scipy.fft
+
+from kindsort.engine.device_arrays import is_on_gpu, namespace, on_host
 
 
 @dataclass(frozen=True)
@@ -27,22 +30,23 @@ class Disc:
 
     def transform(self, images: np.ndarray) -> np.ndarray:
         """(n, box, box) -> (n, m) complex64 about index 0; unit white noise keeps unit power."""
-        columns = int(self.kx.max()) + 1
+        columns, fft = int(self.kx.max()) + 1, _fft_for(images)
         spectra = fft.fft(fft.rfft(images, norm="ortho")[..., :columns], axis=1, norm="ortho")
         return spectra.reshape(len(images), -1).take(self.ky % self.box * columns + self.kx, axis=1)
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
         """(n, m) -> (n, box, box), undoing `transform` within the disc."""
-        spectra = np.zeros((len(values), self.box, self.box // 2 + 1), np.complex64)
+        spectra = namespace(values).zeros((len(values), self.box, self.box // 2 + 1), np.complex64)
         axis = self.kx == 0
         spectra[:, -self.ky[axis], 0] = values[:, axis].conj()
         spectra[:, self.ky, self.kx] = values
-        return fft.irfft2(spectra, (self.box, self.box), norm="ortho")
+        return _fft_for(values).irfft2(spectra, (self.box, self.box), norm="ortho")
 
     def shift_phases(self, shifts_pixels: np.ndarray) -> np.ndarray:
         """(n, m) factors that move images by (n, 2) shifts in x and y."""
         reach = int(self.radius)
-        angles = shifts_pixels[..., None] * np.arange(-reach, reach + 1) * (-2 * np.pi / self.box)
+        waves = namespace(shifts_pixels).arange(-reach, reach + 1)
+        angles = shifts_pixels[..., None] * waves * (-2 * np.pi / self.box)
         angles = angles.astype(np.float32)
         along = np.cos(angles) + 1j * np.sin(angles)
         phases = along[:, 0].take(self.kx + reach, axis=1)
@@ -51,7 +55,11 @@ class Disc:
 
     def shell_means(self, values: np.ndarray) -> np.ndarray:
         """(m,) -> the mean in each shell."""
-        return np.bincount(self.shell, values) / np.bincount(self.shell)
+        return np.bincount(self.shell, on_host(values)) / np.bincount(self.shell)
+
+
+def _fft_for(array: np.ndarray) -> Any:
+    return namespace(array).fft if is_on_gpu(array) else scipy.fft
 
 
 @cache

@@ -4,7 +4,7 @@ import numpy as np
 
 from kindsort.particles.states.maps import FSC_THRESHOLD
 from kindsort.particles.states.result import States
-from kindsort.particles.states.search import ABOVE_NOISE
+from kindsort.particles.states.search import threshold
 from kindsort.report.figures import Chart, chart, colour
 
 _MOST_POINTS, _BINS = 4000, 8
@@ -146,7 +146,14 @@ def _eigenvalues(states: States) -> Chart:
     ]
     axes = {"xaxis": {"dtick": 1}, "yaxis": {"rangemode": "tozero"}}
     title = "Eigenvalue / largest of noise"
-    return chart(traces, "Component", title, shapes=_level(ABOVE_NOISE), legend=_LEGEND, **axes)
+    return chart(
+        traces,
+        "Component",
+        title,
+        shapes=_level(threshold(len(states.particles))),
+        legend=_LEGEND,
+        **axes,
+    )
 
 
 def _evidence(states: States) -> Chart:

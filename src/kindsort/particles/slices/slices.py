@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from importlib import import_module
+from typing import Any, Self
 
 import numpy as np
 
+from kindsort.engine.device_arrays import is_on_gpu, namespace
 from kindsort.particles.slices import kernels
 from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.simd import LANES
@@ -26,9 +28,14 @@ def projectable(grid: Grid, volume: np.ndarray) -> np.ndarray:
     return grid.forward(volume / grid.fading())
 
 
-def empty_sums(grid: Grid, channels: int, weights: int) -> np.ndarray:
+def empty_sums(grid: Grid, channels: int, weights: int, xp: Any = np) -> np.ndarray:
     """Zeros for `Slices.add_to`."""
-    return _aligned_zeros(grid.spectrum_shape, 2 * channels + weights)
+    return _aligned_zeros(grid.spectrum_shape, 2 * channels + weights, xp)
+
+
+def kernels_for(values: np.ndarray) -> Any:
+    """The module of innermost loops for the device that these are on."""
+    return import_module("kindsort.particles.slices.gpu_kernels") if is_on_gpu(values) else kernels
 
 
 def separated(sums: np.ndarray, channels: int, weights: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -69,27 +76,30 @@ class Slices:
     def inner_products(self, grid: Grid, volumes: np.ndarray) -> np.ndarray:
         """(n, 4 + c, 4 + c) products among each image, two shift derivatives of the first
         channel's projection, a zero, and the c channels' projections, padded to a multiple of 4."""
-        products = np.empty((len(self.values), *[4 + 4 * len(volumes)] * 2), np.float32)
-        kernels.inner_products(volumes, *self._arguments(grid), products)
+        shape = len(self.values), *[4 + 4 * len(volumes)] * 2
+        products = namespace(volumes).empty(shape, np.float32)
+        kernels_for(volumes).inner_products(volumes, *self._arguments(grid), products)
         return products
 
     def correlate(self, grid: Grid, volumes: np.ndarray) -> np.ndarray:
         """(n, c) products of each image with the channels' projections."""
-        shares = np.zeros((len(self.values), len(volumes), LANES), np.float32)
-        kernels.correlate(volumes, *self._arguments(grid), shares)
+        shares = namespace(volumes).zeros((len(self.values), len(volumes), LANES), np.float32)
+        kernels_for(volumes).correlate(volumes, *self._arguments(grid), shares)
         return (shares[..., 0::2] + shares[..., 1::2]).reshape(len(shares), -1)
 
     def subtract(self, grid: Grid, volumes: np.ndarray, amounts: np.ndarray) -> None:
         """Take (n, c) amounts of the channels' projections off the images, in place."""
         padded = np.zeros((len(amounts), 4 * len(volumes)), np.float32)
         padded[:, : amounts.shape[1]] = amounts
-        kernels.subtract(volumes, *self._arguments(grid), padded.reshape(len(padded), -1, 4))
+        padded = padded.reshape(len(padded), -1, 4)
+        kernels_for(volumes).subtract(volumes, *self._arguments(grid), padded)
 
     def backproject(
         self, grid: Grid, amounts: np.ndarray, weights: np.ndarray | None = None
     ) -> np.ndarray:
         """Sums of (n, c) amounts of image * CTF, then of (n, w) weights of CTF^2."""
-        sums = empty_sums(grid, amounts.shape[1], 0 if weights is None else weights.shape[1])
+        count = 0 if weights is None else weights.shape[1]
+        sums = empty_sums(grid, amounts.shape[1], count, namespace(self.values))
         self.add_to(sums, grid, amounts, weights)
         return sums
 
@@ -102,17 +112,19 @@ class Slices:
         mix[:, 0, :used] = amounts.repeat(2, axis=1)
         if weights is not None:
             mix[:, 1, used : used + weights.shape[1]] = weights
+        mix = mix.reshape(len(mix), 2, -1, LANES)
         planes, *others = self._arguments(grid)
         for turn in point_group(grid.symmetry).astype(np.float32):
-            kernels.spread(sums, planes @ turn, *others, mix.reshape(len(mix), 2, -1, LANES))
+            kernels_for(sums).spread(sums, planes @ turn, *others, mix)
 
-    def _arguments(self, grid: Grid) -> tuple[np.ndarray, ...]:
+    def _arguments(self, grid: Grid) -> tuple:
         # The kernels check no index, so the samples must be known to lie inside the volume.
         assert np.hypot(self.kx, self.ky).max() * grid.padding <= grid.size / 2 + 1e-3
         assert np.abs(self.rotations).max() < 1 + 1e-4
         planes = (self.rotations[:, :2] * grid.padding).astype(np.float32, order="C")
         kx, ky = self.kx.astype(np.float32), self.ky.astype(np.float32)
-        return planes, self._order, kx, ky, self.values, self.ctf
+        order = None if is_on_gpu(self.values) else self._order
+        return planes, order, kx, ky, self.values, self.ctf
 
     @cached_property
     def _order(self) -> np.ndarray:
@@ -122,9 +134,11 @@ class Slices:
         return np.lexsort((np.arctan2(y, x), ring))
 
 
-def _aligned_zeros(shape: tuple[int, ...], used_lanes: int) -> np.ndarray:
+def _aligned_zeros(shape: tuple[int, ...], used_lanes: int, xp: Any = np) -> np.ndarray:
     """Zeros that start on a cache line, so that no voxel's vector straddles two."""
     count = -(-used_lanes // LANES) * int(np.prod(shape)) * LANES
+    if xp is not np:  # a GPU's allocations all do
+        return xp.zeros(count, np.float32).reshape(-1, *shape, LANES)
     memory = np.zeros(count + 16, np.float32)
     start = -memory.ctypes.data % 64 // 4
     return memory[start : start + count].reshape(-1, *shape, LANES)

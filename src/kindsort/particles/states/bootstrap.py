@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse.linalg import svds
 
+from kindsort.engine.device_arrays import namespace
 from kindsort.learn.mixture import Evidence, Mixture
 from kindsort.particles.geometry import soft_edge
 from kindsort.particles.slices.grid import Grid
@@ -14,7 +15,7 @@ from kindsort.particles.states import passes
 from kindsort.particles.states.chunks import Band, Chunk, Held
 from kindsort.particles.states.limit import Covariance, sampling_weights
 from kindsort.particles.states.outline import Outline
-from kindsort.particles.states.search import ABOVE_NOISE
+from kindsort.particles.states.search import threshold
 from kindsort.particles.states.sorting import Sorting, judge
 
 # The paper filters at 0.1 cycles a pixel. It reduces its images first, and so do we.
@@ -141,7 +142,7 @@ def sort_particles(
         noise = np.median(misfit) / (np.pi * cutoff**2)
         limit = bootstrap.limit()
         eigenvalues, null = limit.eigenvectors(seed)[0], limit.scrambled(seed).eigenvectors(seed)[0]
-        real = min(int((eigenvalues > ABOVE_NOISE * null[0]).sum()), components)
+        real = min(int((eigenvalues > threshold(len(data)) * null[0]).sum()), components)
         evidence = Evidence(fit.precision / noise, fit.score / noise)
         judgement = judge(evidence, real)
         classes = classes or judgement.classes
@@ -182,5 +183,7 @@ def _backproject(slices: Slices, counts: np.ndarray, *, grid: Grid) -> np.ndarra
 
 def _products(slices: Slices, *, grid: Grid, volumes: np.ndarray, gains: np.ndarray) -> np.ndarray:
     low_pass = np.interp(np.hypot(slices.kx, slices.ky), np.arange(len(gains)), gains)
-    filtered = replace(slices, values=slices.values * low_pass.astype(np.float32))
+    filtered = replace(
+        slices, values=slices.values * namespace(volumes).asarray(low_pass, np.float32)
+    )
     return filtered.inner_products(grid, volumes).transpose(1, 2, 0)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from kindsort.engine import Engine
+from kindsort.engine.device_arrays import PASS_NAMESPACE, batch_size, namespace
 from kindsort.particles.fourier import half_disc
 from kindsort.particles.geometry import rotation_matrices, turned
 from kindsort.particles.particle_set import ParticleSet, row_ranges
-from kindsort.particles.slices import kernels
-from kindsort.particles.slices.slices import Slices
+from kindsort.particles.slices.slices import Slices, kernels_for
 
 SHIFT, CONTRAST, TURN, BACKGROUND = slice(0, 2), 2, slice(3, 6), slice(6, None)
 """Rows of the particles' `nuisances`: errors of the given shifts in radians per Fourier pixel,
@@ -52,9 +52,9 @@ class Band:
     def slices(self, chunk: Chunk, nuisances: np.ndarray) -> Slices:
         """A weighted copy of a chunk, with corrected poses and its contrast in the CTF."""
         disc, n = half_disc(self.box, self.radius), len(chunk.values)
-        kx, ky = disc.kx, disc.ky
-        values, ctf = np.empty((n, len(kx)), np.complex64), np.empty((n, len(kx)), np.float32)
-        kernels.align(
+        kx, ky, xp = disc.kx, disc.ky, namespace(chunk.values)
+        values, ctf = xp.empty((n, len(kx)), np.complex64), xp.empty((n, len(kx)), np.float32)
+        kernels_for(values).align(
             chunk.values,
             chunk.ctf,
             self.weights[disc.shell].astype(np.float32),
@@ -121,15 +121,15 @@ def prepared(engine: Engine, particles: ParticleSet, radius: int) -> Held:
 
 def batches(particles: ParticleSet) -> list[slice]:
     """Runs of particles small enough to stay in cache while they are read and transformed."""
-    return row_ranges(len(particles), _PIXELS_AT_ONCE // particles.box**2)
+    return row_ranges(len(particles), batch_size(_PIXELS_AT_ONCE) // particles.box**2)
 
 
 def _prepare(particles: ParticleSet, *, radius: int) -> Chunk:
     """Read, transform and crop, and scale each image to the same noise level."""
     assert particles.angles_degrees is not None
-    disc = half_disc(particles.box, radius)
-    values = np.empty((len(particles), len(disc)), np.complex64)
-    ctf = np.empty(values.shape, np.float32)
+    disc, xp = half_disc(particles.box, radius), PASS_NAMESPACE.get()
+    values = xp.empty((len(particles), len(disc)), np.complex64)
+    ctf = xp.empty(values.shape, np.float32)
     for rows in batches(particles):
         part, ctf[rows] = particles[rows].spectra(disc)
         outer = part[:, len(disc) // 4 :].view(np.float32)

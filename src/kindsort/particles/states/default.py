@@ -17,6 +17,7 @@ _SEARCH_WAVES, _WORKING_WAVES = 10, 16
 _MOST_SEARCHES, _MOST_POLISHES = 4, 5
 # A component that explains less, in units of one particle's noise, tells no particles apart.
 _LEAST_STRENGTH = 0.05
+_STILL_THERE, _STEADY = 0.25, 0.85  # a component's strength over that of the round before
 _SETTLED = 0.003  # fall in the expected error
 _WIDEN_ABOVE = 0.08  # share of the components' signal in the outer fifth of the band
 _SMALLEST_CLASS = 10
@@ -60,15 +61,15 @@ def sort_particles(
         else:
             mixture = best_mixture(evidence, classes, spread=discrete and classes > 1)
         posterior = mixture.posterior(evidence)
-        if discrete and classes > 1:
+        if discrete and 1 < classes <= judgement.classes + 1:
             evidence, posterior = _polish(model, evidence, posterior)
     eigenvolumes, coordinates = _principal_axes(model, evidence)
-    probabilities = _without_empty_classes(posterior.probabilities, coordinates)
+    labels, probabilities = _assigned(posterior.probabilities, coordinates)
     nuisances = model.nuisances
     angle_error = float(np.degrees(np.sqrt(nuisances.variances[TURN].sum())))
     return Sorting(
         judgement=judgement,
-        labels=probabilities.argmax(0),
+        labels=labels,
         probabilities=probabilities,
         coordinates=coordinates,
         grid=model.grid,
@@ -97,7 +98,8 @@ def _find_components(model: Model, mask: np.ndarray, seed: int) -> tuple[Search,
             break
     for left in range(_MOST_SEARCHES - 1, -1, -1):
         model.add(guesses[: max(count, 1)])
-        _move_freely(model, model.round())
+        first = model.round()
+        _move_freely(model, first)
         room = MOST_COMPONENTS - len(model.positions)
         if not (count and room and left):
             break
@@ -105,13 +107,21 @@ def _find_components(model: Model, mask: np.ndarray, seed: int) -> tuple[Search,
         if not (count := min(count, room)):
             break
     evidence = model.round()
-    real = min(int((_strengths(evidence) > _LEAST_STRENGTH).sum()), search.counted)
-    return search, evidence, real
+    most = search.counted
+    # The rounds learn where to look, so they can confirm what the search could not: noise fades.
+    if not most and evidence.precision.mean() > _STILL_THERE * first.precision.mean():
+        _move_freely(model, second := evidence)
+        evidence = model.round()
+        most = int(evidence.precision.mean() > _STEADY * second.precision.mean())
+    return search, evidence, min(int((_strengths(evidence) > _LEAST_STRENGTH).sum()), most)
 
 
 def _strengths(evidence: Evidence) -> np.ndarray:
-    """The variance that each direction of the components explains, in units of the noise."""
-    return np.linalg.eigvalsh(evidence.precision.mean(2))
+    """The variance that each direction of the components explains, in units of the noise: the
+    lesser of what the volumes promise and what the particles show."""
+    precision = evidence.precision.mean(2)
+    shown = np.sort(np.linalg.eigvals(precision @ one_gaussian(evidence).spread).real)
+    return np.minimum(np.linalg.eigvalsh(precision), shown)
 
 
 def _gaussian(evidence: Evidence) -> Mixture:
@@ -158,18 +168,16 @@ def _principal_axes(model: Model, evidence: Evidence) -> tuple[np.ndarray, np.nd
     return volumes * signs[:, None, None, None], coordinates * signs[:, None]
 
 
-def _without_empty_classes(probabilities: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-    """More classes than states leave some empty; each then shares the largest, cut in two."""
-    probabilities = probabilities.copy()
-    for _ in probabilities:
-        labels = probabilities.argmax(0)
+def _assigned(probabilities: np.ndarray, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and probabilities. More classes than states leave some empty, and each of those takes
+    half of the largest, at even odds."""
+    labels, probabilities = probabilities.argmax(0), probabilities.copy()
+    for label in range(len(probabilities)):
         sizes = np.bincount(labels, minlength=len(probabilities))
-        empty, largest = sizes.argmin(), sizes.argmax()
-        if sizes[empty] >= _SMALLEST_CLASS:
-            break
-        members = coordinates[:, labels == largest]
-        axis = members.var(1).argmax()
-        share = np.where(coordinates[axis] > np.median(members[axis]), 0.51, 0.49)
-        pooled = probabilities[empty] + probabilities[largest]
-        probabilities[empty], probabilities[largest] = pooled * share, pooled * (1 - share)
-    return probabilities
+        if sizes[label] < _SMALLEST_CLASS:
+            pair = [label, sizes.argmax()]
+            members = np.flatnonzero(np.isin(labels, pair))
+            order = coordinates[coordinates[:, members].var(1).argmax(), members].argsort()
+            labels[members[order]] = np.where(np.arange(len(order)) < len(order) // 2, *pair)
+            probabilities[pair] = probabilities[pair].mean(0)
+    return labels, probabilities

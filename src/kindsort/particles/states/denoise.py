@@ -1,5 +1,7 @@
 """Wiener filters for reconstructed spectra whose noise has a known precision in each voxel."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from kindsort.particles.slices.grid import Grid
@@ -11,6 +13,7 @@ _BLURS = ((0.7, 0.025), (0.3, 0.0625))
 TRILINEAR_NOISE = (2 / 3) ** 3
 """A voxel's noise variance times its precision. The noise fades towards the grid's edges as the
 signal does, and has the full variance only once that is undone."""
+_NUDGE = 0.03  # in deviations of the noise
 _SHELL_BLUR = np.exp(-0.5 * (np.arange(-4, 5) / 2) ** 2)
 
 
@@ -32,6 +35,28 @@ def filter_locally(
     weights where signal may be; `diameter` is the particle's, in box widths. The second result is
     the filter's mean gain over the precision: how strongly each voxel echoes one sample's noise.
     """
+    volume, gains = _adapted(grid, spectrum, precision, support, diameter)
+    # The filter itself follows the noise, so it echoes more than its gain says. A nudge measures by
+    # how much (Ramani, Blu and Unser, IEEE Trans. Image Process. 17 (2008) 1540).
+    root, probe = np.sqrt(precision), _probe(grid)
+    nudge = _NUDGE * probe * (root / np.maximum(precision, 1e-6 * precision.max()))
+    change = _adapted(grid, spectrum + nudge, precision, support, diameter)[0] - volume
+    echo = grid.mean_over_frequencies((grid.forward(change) * probe.conj()).real * root) / _NUDGE
+    excess = np.clip(echo / grid.mean_over_frequencies(gains), 1, 5)
+    return volume, float(excess) * gains / np.maximum(precision, 1e-12)
+
+
+@lru_cache(2)
+def _probe(grid: Grid) -> np.ndarray:
+    """White noise of unit power. Any one will do, so it does not depend on the run's seed."""
+    noise = np.random.default_rng(0).standard_normal((grid.size,) * 3, np.float32)
+    return grid.forward(noise) / grid.size**1.5
+
+
+def _adapted(
+    grid: Grid, spectrum: np.ndarray, precision: np.ndarray, support: np.ndarray, diameter: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The filtered volume, and each frequency's gain, averaged over the grid."""
     white = spectrum * np.sqrt(precision)
     ratio = _signal_power(grid, white, precision, support)[grid.shell()] * precision
     variance = _local_variance(grid, white, ratio / support.mean(), diameter) * support
@@ -45,7 +70,7 @@ def filter_locally(
         gain /= 1 + gain
         volume.ravel()[places] += shares * grid.inverse(spectrum * gain).ravel()[places]
         gains += shares.sum() / volume.size * gain
-    return volume, gains / np.maximum(precision, 1e-12)
+    return volume, gains
 
 
 def _signal_power(

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from kindsort.engine.device_arrays import namespace
 from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.slices import Slices, interleaved, separated
 from kindsort.particles.states.chunks import Held
@@ -109,4 +110,4 @@ def _scramble(slices: Slices, image_ids: np.ndarray, *, seed: int) -> Slices:
     stretches, m = 2**17 - 1, len(slices.kx)
     signs = np.random.default_rng(seed).choice(np.array([-1, 1], np.float32), stretches + m)
     chosen = sliding_window_view(signs, m)[image_ids.astype(np.int64) * 1009 % stretches]
-    return replace(slices, values=slices.values * chosen)
+    return replace(slices, values=slices.values * namespace(slices.values).asarray(chosen))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from kindsort.engine import Engine
+from kindsort.engine.device_arrays import PASS_NAMESPACE
 from kindsort.particles.fourier import half_disc
 from kindsort.particles.geometry import distance_from_centre, rotation_matrices, soft_edge
 from kindsort.particles.particle_set import ParticleSet, row_ranges
@@ -75,12 +76,12 @@ def shell_correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _backproject_halves(particles: ParticleSet, *, grid: Grid) -> np.ndarray:
     assert particles.angles_degrees is not None
-    disc = half_disc(grid.box, grid.box / 2)
-    sums = empty_sums(grid, 2, 2)
+    disc, xp = half_disc(grid.box, grid.box / 2), PASS_NAMESPACE.get()
+    sums = empty_sums(grid, 2, 2, xp)
     for rows in row_ranges(len(particles), _SAMPLES_AT_ONCE // len(disc)):
         part = particles[rows]
-        values = np.empty((len(part), len(disc)), np.complex64)
-        ctf = np.empty(values.shape, np.float32)
+        values = xp.empty((len(part), len(disc)), np.complex64)
+        ctf = xp.empty(values.shape, np.float32)
         for batch in batches(part):
             values[batch], ctf[batch] = part[batch].spectra(disc)
         rotations = rotation_matrices(particles.angles_degrees[rows])

@@ -23,6 +23,8 @@ from kindsort.particles.states.outline import Outline
 
 MOST_COMPONENTS = 8
 _PARTICLES_FOR_SPREADS = 3000
+# What a linear step leaves of a large pose error would pass for variation, so such steps are repeated.
+_MOST_ALIGNMENTS, _ALIGNED = 8, 2.0
 
 
 class Model:
@@ -44,9 +46,15 @@ class Model:
         self.refit_volumes()
         # The first look only learns the nuisances' spreads, for which a few particles are enough.
         self._look(data.some(_PARTICLES_FOR_SPREADS))
-        self._look(data)
-        self.nuisances = self.nuisances.moved(self._slopes, self.positions)
-        self.refit_volumes()
+        for _ in range(_MOST_ALIGNMENTS):
+            self._look(data)
+            before, self.nuisances = (
+                self.nuisances,
+                self.nuisances.moved(self._slopes, self.positions),
+            )
+            self.refit_volumes()
+            if self.nuisances.distance(before) < _ALIGNED:
+                break
 
     def round(self) -> Evidence:
         self.refit_volumes()
@@ -124,7 +132,7 @@ class Model:
         self._echoes = np.concatenate([self._echoes, blank])
 
     def focus(self, mask: np.ndarray) -> None:
-        """Keep what the components explain outside the mask as background, and start again inside."""
+        """Keep the components outside the mask as background, and start again inside it."""
         self.background, self.support = self.components * (1 - mask), mask
         self.nuisances = self.nuisances.with_background(self.positions)
         self.components = self._echoes = self.components[:0]
@@ -183,7 +191,7 @@ def _combined(amounts: np.ndarray, volumes: np.ndarray) -> np.ndarray:
 
 
 def _leading(rows: np.ndarray, least_variance: float, fewest: int, most: int) -> np.ndarray:
-    """The matrix that takes centred (d, n) rows to their leading principal scores, at unit variance."""
+    """The matrix that takes centred (d, n) rows to their leading scores, at unit variance."""
     variances, axes = np.linalg.eigh(rows @ rows.T / rows.shape[1])
     kept = int(np.clip((variances > least_variance).sum(), fewest, most))
     return (axes / np.sqrt(np.maximum(variances, 1e-30))).T[::-1][:kept]

@@ -26,12 +26,14 @@ class Nuisances:
     """(u, n)."""
     variances: np.ndarray
     """(u,)."""
+    information: np.ndarray
+    """(6,) the precision with which a typical image gives each of the first six."""
     refined: bool = False
     """The poses stay as given, and whatever a change of pose could explain is disregarded."""
 
     @classmethod
     def none(cls, count: int) -> Self:
-        return cls(np.zeros((6, count)), np.full(6, 1e-12))
+        return cls(np.zeros((6, count)), np.full(6, 1e-12), np.zeros(6))
 
     def with_background(self, amounts: np.ndarray) -> Self:
         """With (f, n) more nuisances of unit variance."""
@@ -40,9 +42,12 @@ class Nuisances:
 
     def learned(self, equations: np.ndarray) -> Self:
         """With the spreads that best explain (6, 7, any) equations for the whole errors."""
+        equations = equations.copy()
         matrices, sides = equations[:, :6], equations[:, 6:]
-        information = np.einsum("aan->a", matrices)
-        excess = (sides[TURN] ** 2).sum() / information[TURN].sum() - 1
+        shared_contrast = sides[CONTRAST].sum() / matrices[CONTRAST, CONTRAST].sum()
+        sides -= shared_contrast * matrices[:, [CONTRAST]]
+        information = np.einsum("aan->a", matrices) / equations.shape[2]
+        excess = (sides[TURN] ** 2).mean(2).sum() / information[TURN].sum() - 1
         spreads = np.zeros(3)
         for _ in range(4):  # Fisher scoring
             widened = np.eye(6)[..., None] + matrices * spreads[_SAME_SPREAD, None]
@@ -56,13 +61,19 @@ class Nuisances:
         refined = self.refined or bool(excess < min(_REFINED_BELOW, -noise))
         if refined:
             for pose in (SHIFT, TURN):
-                variances[pose] = 5 * equations.shape[2] / information[pose].mean()
-        return replace(self, variances=variances, refined=refined)
+                variances[pose] = 5 / information[pose].mean()
+        return replace(self, variances=variances, information=information, refined=refined)
+
+    def distance(self, other: Self) -> float:
+        """The mean squared difference in turns, in units of the noise."""
+        return float(np.mean((self.values - other.values)[TURN].T ** 2 * self.information[TURN]))
 
     def moved(self, slopes: np.ndarray, positions: np.ndarray) -> Self:
         """At their likeliest values, given `eliminate`'s slopes and (q, n) coordinates."""
         values = self.values + slopes[:, -1] - np.einsum("uqn,qn->un", slopes[:, :-1], positions)
-        values[CONTRAST] = np.maximum(values[CONTRAST], _LEAST_CONTRAST - 1)
+        # What all the contrasts share is the maps' scale, and would otherwise drift against it.
+        contrasts = np.maximum(1 + values[CONTRAST], _LEAST_CONTRAST)
+        values[CONTRAST] = contrasts / contrasts.mean() - 1
         if self.refined:
             values[SHIFT] = values[TURN] = 0
         return replace(self, values=values)

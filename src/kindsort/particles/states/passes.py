@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kindsort.engine.device_arrays import namespace
 from kindsort.particles.fourier import half_disc
 from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.slices import Slices
@@ -67,6 +68,8 @@ def evidence(
     """
     u, q = len(nuisances), len(positions)
     slices = band.slices(chunk, nuisances)
+    xp = namespace(volumes)
+    nuisances, positions, variances = map(xp.asarray, (nuisances, positions, variances))
     products = slices.inner_products(grid, volumes).transpose(1, 2, 0)
     unknowns = [*_POSE_AND_CONTRAST, *range(_OTHERS, _OTHERS + u - 6 + q)]
     equations = products[np.ix_(unknowns, [*unknowns, _IMAGE])].astype(float, order="C")

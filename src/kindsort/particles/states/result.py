@@ -15,7 +15,7 @@ SERIES_QUANTILES = (0.02, 0.2, 0.5, 0.8, 0.98)
 
 @dataclass(frozen=True, repr=False)
 class States:
-    """n particles in k classes. Maps are [z, y, x] at the input's pixel size, with positive density."""
+    """n particles in k classes. Maps are [z, y, x] on the input's pixels, with positive density."""
 
     particles: ParticleSet
     method: str

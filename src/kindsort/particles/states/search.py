@@ -8,10 +8,15 @@ from kindsort.particles.geometry import soft_edge
 from kindsort.particles.states.limit import Covariance, sampling_weights
 from kindsort.particles.states.model import Model
 
-ABOVE_NOISE = 1.15
-"""An eigenvalue counts from this multiple of the largest that noise alone gives."""
 # One component, seen from different sides, gives further eigenvalues of up to 0.4 times its own.
 _BESIDE_THE_FIRST = 0.5
+_MOST_LIFT = 1.5
+
+
+def threshold(particles: int) -> float:
+    """An eigenvalue counts from this multiple of the largest that noise alone gave, which itself
+    scatters as Tracy and Widom found."""
+    return 1.08 + 6 * particles ** (-2 / 3)
 
 
 class Search:
@@ -43,7 +48,10 @@ class Search:
             self._covariance = replace(self._covariance, residuals=residuals)
         values, vectors = self._covariance.eigenvectors(self._seed, enough=1.5 * self._unit)
         values = values / self._unit
-        count = int((values > max(ABOVE_NOISE, _BESIDE_THE_FIRST * values[0])).sum())
+        # Noise that is not quite as modelled lifts all eigenvalues together.
+        level = np.clip(values[-1] / self.noise[-1], 1, _MOST_LIFT)
+        least = max(threshold(len(vectors.T)) * level, _BESIDE_THE_FIRST * values[0])
+        count = int((values > least).sum())
         self.eigenvalues[self.counted :] = values.tolist()
         self.counted += count
         return vectors, count

@@ -32,8 +32,8 @@ class Ctf:
     def evaluate(self, kx: np.ndarray, ky: np.ndarray, xp: Any = np) -> np.ndarray:
         """(n, m) float32 values at (m,) frequencies in 1/Angstrom; positive if phase-flipped.
 
-        Premultiplied images carry these values twice, and their noise once. The namespace `xp` makes
-        the result.
+        Premultiplied images carry these values twice, and their noise once.
+        `xp` is the namespace to make them in.
         """
         volts = self.voltage_kv * 1e3
         wavelength = 12.2643247 / np.sqrt(volts * (1 + 0.978466e-6 * volts))

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from kindsort.engine.device_arrays import PASS_NAMESPACE, namespace
 from kindsort.particles.ctf import Ctf
 from kindsort.particles.formats.star import Star
 from kindsort.particles.fourier import Disc
@@ -67,18 +68,19 @@ class ParticleSet:
         return [Path(self.source), *self.passthrough, *(one.path for one in self.images.stacks)]
 
     def read(self) -> np.ndarray:
-        """(n, box, box) finite float32 pixels. Do not write to them."""
-        return np.asarray(self.images, np.float32)
+        """(n, box, box) finite float32 pixels, on the pass's device. Do not write to them."""
+        return PASS_NAMESPACE.get().asarray(namespace(self.images).asarray(self.images, np.float32))
 
     def spectra(self, disc: Disc) -> tuple[np.ndarray, np.ndarray]:
         """(n, m) transforms of the centred particles, and the (n, m) CTF that they carry."""
         values = disc.transform(self.read())
-        values *= disc.shift_phases(self.origins_pixels - self.box // 2)
+        xp = namespace(values)
+        values *= disc.shift_phases(xp.asarray(self.origins_pixels - self.box // 2))
         if self.ctf is None:
-            return values, np.ones(values.shape, np.float32)
+            return values, xp.ones(values.shape, np.float32)
         assert self.pixel_size_angstrom
         width = self.box * self.pixel_size_angstrom
-        ctf = self.ctf.evaluate(disc.kx / width, disc.ky / width)
+        ctf = self.ctf.evaluate(disc.kx / width, disc.ky / width, xp)
         if (twice := self.ctf.premultiplied).any():
             # Dividing makes the noise smooth again; near the zeros nothing is left to recover.
             inverse = ctf[twice] / (ctf[twice] ** 2 + 1e-4)

@@ -91,8 +91,8 @@ class Slices:
         """Take (n, c) amounts of the channels' projections off the images, in place."""
         padded = np.zeros((len(amounts), 4 * len(volumes)), np.float32)
         padded[:, : amounts.shape[1]] = amounts
-        padded = padded.reshape(len(padded), -1, 4)
-        kernels_for(volumes).subtract(volumes, *self._arguments(grid), padded)
+        grouped = padded.reshape(len(padded), -1, 4)
+        kernels_for(volumes).subtract(volumes, *self._arguments(grid), grouped)
 
     def backproject(
         self, grid: Grid, amounts: np.ndarray, weights: np.ndarray | None = None
@@ -112,10 +112,10 @@ class Slices:
         mix[:, 0, :used] = amounts.repeat(2, axis=1)
         if weights is not None:
             mix[:, 1, used : used + weights.shape[1]] = weights
-        mix = mix.reshape(len(mix), 2, -1, LANES)
+        grouped = mix.reshape(len(mix), 2, -1, LANES)
         planes, *others = self._arguments(grid)
         for turn in point_group(grid.symmetry).astype(np.float32):
-            kernels_for(sums).spread(sums, planes @ turn, *others, mix)
+            kernels_for(sums).spread(sums, planes @ turn, *others, grouped)
 
     def _arguments(self, grid: Grid) -> tuple:
         # The kernels check no index, so the samples must be known to lie inside the volume.

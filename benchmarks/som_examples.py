@@ -2,7 +2,7 @@
 
     python benchmarks/som_examples.py FOLDER
 
-FOLDER gets the three stacks, the labels, and a picture for each example.
+FOLDER, which must be new, gets the three stacks, the labels, and a picture for each example.
 """
 
 import sys
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from classify2d import angle_error, purity
 from PIL import Image
+from scipy import ndimage
 
 import kindsort
 from kindsort.output import write_csv
@@ -27,7 +28,13 @@ def chaperonin(ligand):
     radius, degrees, height = np.array(subunit, float).T
     places = radius * np.exp(1j * np.radians(degrees + np.arange(7)[:, None] * 360 / 7))
     ring = np.c_[places.real.ravel(), places.imag.ravel(), np.tile(height, 7)]
-    return np.vstack([ring, ring * (1, -1, -1), *[(0, 0, 10)] * ligand])
+    return np.vstack(
+        [
+            ring,
+            ring * (1, -1, -1),
+            *[(0, 0, 4), (1, 0, 7), (0, 1, 10), (-1, 0, 13), (0, -1, 16)] * ligand,
+        ]
+    )
 
 
 def stack(rng, view, psi, ligands):
@@ -40,6 +47,10 @@ def stack(rng, view, psi, ligands):
     images = np.array(images)
     gain = np.sqrt(SNR / images[:, distance_from_centre(BOX, 2) < 0.4 * BOX].var())
     return (gain * images + rng.standard_normal(images.shape)).astype(np.float32)
+
+
+def blurred(images):
+    return ndimage.gaussian_filter(images, (0, 1, 1))
 
 
 def panel(images, columns):
@@ -61,7 +72,7 @@ def save(path, *panels):
 
 
 def main(folder):
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True)
     rng = np.random.default_rng(0)
     for number, name, view, count, folds in ((1, "top", TOP, 307, 7), (2, "side", SIDE, 404, 2)):
         psi = rng.uniform(-180, 180, count)
@@ -70,7 +81,10 @@ def main(folder):
         found = kindsort.classify2d(images, method="kohonen")
         maps = [panel(found.codes[key], 5) for key in ("first", "last")[:number]]
         save(
-            folder / f"som-{name}.png", panel(images[:5], 1), *maps, panel(found.eigenimages[:4], 1)
+            folder / f"som-{name}.png",
+            panel(blurred(images[:5]), 1),
+            *maps,
+            panel(found.eigenimages[:4], 1),
         )
         error = angle_error(found.psi_degrees, psi, [0] * count, folds)
         print(f"{number}: {error:.1f} degrees, {found.symmetries[found.counts.argmax()]}-fold")
@@ -81,8 +95,13 @@ def main(folder):
     write_csv(folder / "labels.csv", {"image": range(1, 421), "label": labels.tolist()})
     found = kindsort.classify2d(images, method="kohonen", align="none")
     codes = found.codes["last"]
-    maps = panel(codes, 5), panel(codes - codes.mean(0), 5)
-    save(folder / "som-ligand.png", panel(images[:5], 1), *maps, panel(found.eigenimages[:4], 1))
+    maps = panel(codes, 5), panel(blurred(codes - codes.mean(0)), 5)
+    save(
+        folder / "som-ligand.png",
+        panel(blurred(images[:5]), 1),
+        *maps,
+        panel(found.eigenimages[:4], 1),
+    )
     default = kindsort.classify2d(images, classes=2, align="none")
     errors = (purity(one.classes, labels)[0] for one in (found, default))
     print("3: impurity {:.1%}; with the default method in two classes, {:.1%}".format(*errors))

@@ -102,8 +102,8 @@ def torchsom_batch(table, side):
 def compare(programs, rows, columns, side):
     table, own = table_of(rows, columns), None
     for name, train in programs.items():
-        # MiniSom's batch rule takes a Python step for each row; it is far behind at 10,000.
-        if not find_spec(name) or (name == "minisom" and rows > 10_000):
+        # MiniSom and somoclu are well behind torchsom at 10,000 rows, and would take minutes.
+        if not find_spec(name) or (name in ("minisom", "somoclu") and rows > 10_000):
             continue
         train(table[:200, :8], side)  # imports and compiling are not counted
         start = time.process_time()

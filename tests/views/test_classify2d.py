@@ -96,6 +96,13 @@ def test_aligned_particles_are_split_by_a_small_difference(flat, method):
     assert not views.psi_degrees.any() and not views.origins_pixels.any()
 
 
+def test_small_minority_of_aligned_particles_gets_its_own_class(flat):
+    beads = flat.beads(0)
+    stack = flat.stack([beads] * 7 + [np.append(beads, [0.1j] * 3)], 400, shift=0, spin=False)
+    views = classify2d(stack.images, classes=2, align="none")
+    assert flat.impurity(views.classes, stack.labels // 7) < 0.02
+
+
 @pytest.mark.parametrize(("blur", "classes"), [(0, 3), (2, 25)])
 def test_noise_makes_no_good_class(blur, classes):
     noise = np.random.default_rng(0).standard_normal((2, 200, 40, 40), np.float32)

@@ -19,10 +19,10 @@ from kindsort.particles.views.average import (
     averages_of,
 )
 from kindsort.particles.views.basis import basis_of
-from kindsort.particles.views.eigenimages import eigenimages_of
+from kindsort.particles.views.eigenimages import eigenimages_of, first_classes
 from kindsort.particles.views.layout import distances_between, lay_out
 from kindsort.particles.views.prepare import Preparation
-from kindsort.particles.views.search import Templates
+from kindsort.particles.views.search import Templates, unmatched
 from kindsort.particles.views.sums import Sums, both_halves, means_of, noise_of
 from kindsort.particles.views.survey import images_per_chunk, survey_of
 from kindsort.particles.views.train import Sample, Trainer, sample_size
@@ -105,7 +105,10 @@ def classify(
         placer = kohonen.train_kohonen(engine, particles, pixels, grid, aligning, rng)
         codes, known = placer.pictures(), None
     else:
-        trainer = Trainer(engine, sample, preparation, grid, None if aligning else given, rng)
+        start = None
+        if not aligning:
+            start = first_classes(engine, sample, unmatched(given), preparation, grid.nodes)
+        trainer = Trainer(engine, sample, preparation, grid, start, rng)
         templates = trainer.train()
         placer = Sorter(templates, lay_out(templates, preparation, grid, aligning), aligning)
         codes, known = {}, Placed.of(placer.layout.applied(trainer.matches))

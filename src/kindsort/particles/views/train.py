@@ -22,7 +22,7 @@ from kindsort.particles.views.sums import Sums, add_up, means_of, noise_of, tota
 _SMALLEST_SAMPLE, _SAMPLE_PER_CLASS = 6000, 250
 _BATCHES = 10
 _CHUNK = 128
-_ROUGH_BAND = 28.0
+ROUGH_BAND = 28.0
 _FINE_BANDS = (28.0, 42.0, 56.0, 64.0)
 
 
@@ -41,16 +41,17 @@ class Epoch:
     """Of the neighbourhood. While there is one, the nodes are held to equal shares."""
 
 
-_ORDER = [Epoch(_ROUGH_BAND, memory=0.2, radius=0.5)] + [
-    Epoch(_ROUGH_BAND, radius=radius) for radius in (0.42, 0.38, 0.34)
+_ORDER = [Epoch(ROUGH_BAND, memory=0.2, radius=0.5)] + [
+    Epoch(ROUGH_BAND, radius=radius) for radius in (0.42, 0.38, 0.34)
 ]
 _SETTLE = [
-    Epoch(_ROUGH_BAND, "all"),
-    Epoch(_ROUGH_BAND),
-    Epoch(_ROUGH_BAND),
+    Epoch(ROUGH_BAND, "all"),
+    Epoch(ROUGH_BAND),
+    Epoch(ROUGH_BAND),
     Epoch(36.0, memory=0.6),
 ]
-_SHARPEN = [Epoch(_ROUGH_BAND, "all"), Epoch(SCAN_BAND, memory=0.4), Epoch(SCAN_BAND, memory=0.6)]
+_SHARPEN = [Epoch(ROUGH_BAND, "all"), Epoch(SCAN_BAND, memory=0.4), Epoch(SCAN_BAND, memory=0.6)]
+_IN_PLACE = [Epoch(ROUGH_BAND, memory=0.9), Epoch(SCAN_BAND, memory=0.9)]
 
 
 def sample_size(count: int, classes: int) -> int:
@@ -96,16 +97,17 @@ class Trainer:
         sample: Sample,
         preparation: Preparation,
         grid: Grid,
-        given_angles: np.ndarray | None,
+        start: Matches | None,
         rng: np.random.Generator,
     ) -> None:
-        """With `given_angles`, in radians for the sample, no pose is searched."""
+        """Given the `start` of an aligned sample, its poses are kept and none is searched."""
         self.engine, self.sample, self.grid, self.rng = engine, sample, grid, rng
         self.field, self.widest = preparation.field, preparation.band
-        self.aligning = given_angles is None
-        count = len(sample.rows)
-        angles = rng.uniform(-np.pi, np.pi, count) if given_angles is None else given_angles
-        self._start_from(search.unmatched(angles, rng.permutation(count) % grid.nodes))
+        self.aligning = start is None
+        if start is None:
+            angles = rng.uniform(-np.pi, np.pi, len(sample.rows))
+            start = search.unmatched(angles, rng.permutation(len(angles)) % grid.nodes)
+        self._start_from(start)
         self.spread = 0.1 * self.field.radius
 
     @property
@@ -116,13 +118,13 @@ class Trainer:
         """Order the map, let it settle while nodes are regrown where needed, then polish it."""
         # A small sample is cheap, and its batches move the map less surely.
         repeats = 2 if len(self.sample.rows) < 2000 or not self.aligning else 1
-        rounds = [_ORDER + _SETTLE, _SETTLE, _SHARPEN]
+        rounds = [_ORDER + _SETTLE, _SETTLE, _SHARPEN] if self.aligning else [_IN_PLACE] * 2
         with self.engine.stage("Training", 2 * _BATCHES * (repeats * sum(map(len, rounds)) + 2)):
             for epochs in rounds:
                 for epoch in epochs:
                     for _ in range(repeats):
                         self._run(epoch)
-                self._regrow(prune=self.aligning and epochs is _SHARPEN)
+                self._regrow(prune=epochs is _SHARPEN)
         with self.engine.stage("Polishing", 2 * _BATCHES * 4):
             self._run(Epoch(SCAN_BAND, memory=1))
             band = self._useful_band()

@@ -1,6 +1,6 @@
 """CPU time of karyotyping, and of training the RBF network beside scikit-learn's perceptron.
 
-    python benchmarks/chromosomes_speed.py DATA/passau [--cells 100]
+    python benchmarks/chromosomes_speed.py DATA/passau cells|training
 
 Everything runs on one thread. Both networks get the same features and the same split by case.
 """
@@ -74,7 +74,7 @@ def race(task, table, labels, held, rbf):
 
 
 def time_training(folder):
-    with Engine() as engine:
+    with Engine(1) as engine:
         examples = read_examples(folder, engine, turn_seed=0)
     rng = np.random.default_rng(0)
     held, strips = folds(examples.cases, 2, rng) == 0, examples.upright()
@@ -92,8 +92,11 @@ def time_training(folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("part", choices=["cells", "training"])
     parser.add_argument("--cells", type=int, default=100)
     options = parser.parse_args()
     with threadpool_limits(1):
-        time_cells(options.folder, options.cells)
-        time_training(options.folder)
+        if options.part == "cells":
+            time_cells(options.folder, options.cells)
+        else:
+            time_training(options.folder)

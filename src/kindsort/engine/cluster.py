@@ -103,12 +103,9 @@ class Cluster:
         return futures, workers
 
     def _wait(self, futures: list, tick: Callable[[], None], ticks: int | None = None) -> None:
-        from distributed import wait
-
         for future in futures:
             try:
-                wait(future)
-                if future.status == "error":
+                if future.exception():
                     future.result()
             except self._lost:
                 remedy = "Look at the cluster's logs, give workers more memory, and run again"

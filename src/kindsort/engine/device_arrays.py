@@ -14,7 +14,6 @@ import numpy as np
 PASS_NAMESPACE: ContextVar[Any] = ContextVar("namespace", default=np)
 """NumPy, or CuPy within a pass on a GPU."""
 
-_GPU_BATCHES = 16
 _THREADS_PER_BLOCK = 256
 _copies: dict[int, Any] = {}
 
@@ -42,9 +41,14 @@ def constant(xp: Any, array: np.ndarray) -> np.ndarray:
     return _copies[id(array)]
 
 
-def batch_size(on_cpu: int) -> int:
+def vecdot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`np.vecdot` of real arrays, which CuPy lacks."""
+    return (first * second).sum(-1) if is_on_gpu(first) else np.vecdot(first, second)
+
+
+def batch_size(on_cpu: int, times: int = 16) -> int:
     """A CPU wants work that fits its cache; a GPU, enough to outweigh the cost of each call."""
-    return on_cpu if PASS_NAMESPACE.get() is np else on_cpu * _GPU_BATCHES
+    return on_cpu if PASS_NAMESPACE.get() is np else on_cpu * times
 
 
 def launch(kernel: Any, count: int, *arguments: Any) -> None:

@@ -106,6 +106,18 @@ class Engine:
         finally:
             self._local.at_once = usual
 
+    @contextmanager
+    def locally(self) -> Iterator[None]:
+        """Keep passes off the cluster: many small ones would mostly wait for the network.
+
+        Chunks that are held here can be used only in such blocks.
+        """
+        usual, self._runner = self._runner, self._local
+        try:
+            yield
+        finally:
+            self._runner = usual
+
     def map(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
         """Each chunk's result, which should be small."""
         work = self._placed(_pass(function, each, shared), brought_home)

@@ -29,16 +29,14 @@ def one_gaussian(evidence: Evidence) -> Mixture:
     return _single(evidence).fit(evidence, 1, spread_steps=3)
 
 
-def best_mixture(evidence: Evidence, classes: int, *, spread: bool) -> Mixture:
-    """Split classes until there is one too many, then merge; a rare class often shows only then."""
+def best_mixture(evidence: Evidence, classes: int) -> Mixture:
+    """Classes without spread. A rare one often shows only with one too many, merged again."""
     sample = _sample(evidence)
     mixture = _single(sample)
     while len(mixture.knots) < classes:
         mixture = _split(sample, mixture)
     if classes <= MOST_FOUND_CLASSES:
         options = [mixture, _merge(sample, _split(sample, mixture))]
-        if spread:
-            options = [_with_spread(sample, option) for option in options]
         mixture = max(options, key=lambda option: option.log_likelihood)
     return mixture.fit(evidence, 20)
 
@@ -58,7 +56,8 @@ def candidates(evidence: Evidence) -> list[Candidate]:
     grown, fitted = [_single(sample)], [one_gaussian(sample)]
     while len(grown) < MOST_FOUND_CLASSES and max(fitted, key=merit) in fitted[-2:]:
         grown.append(_split(sample, grown[-1]))
-        fitted.append(_with_spread(sample, grown[-1]))
+        starts = [grown[-1], *_splits_under_spread(sample, fitted[-1])]
+        fitted.append(max((_with_spread(sample, start) for start in starts), key=merit))
     for k in range(len(fitted) - 2, 0, -1):
         fitted[k] = max(fitted[k], _with_spread(sample, _merge(sample, fitted[k + 1])), key=merit)
     found = [Candidate(mixture, len(mixture.knots) == 1, merit(mixture)) for mixture in fitted]
@@ -107,6 +106,27 @@ def _split(evidence: Evidence, mixture: Mixture) -> Mixture:
         options.append((excess**2 * members.sum(), replace(mixture, knots=knots, shares=shares)))
     options.sort(key=lambda option: -option[0])
     return _best_of(evidence, [start for _, start in options[:3]])
+
+
+def _splits_under_spread(evidence: Evidence, mixture: Mixture) -> list[Mixture]:
+    """Starts with one more class that keep a wide spread, under which states may lie hidden."""
+    strengths, axes = np.linalg.eig(mixture.spread @ evidence.precision.mean(2))
+    wide = axes.real.T[strengths.real > 1]
+    if len(mixture.knots) > 1 and len(wide):
+        centres = replace(mixture, spread=0 * mixture.spread)
+        return [
+            replace(_split(evidence.widened(mixture.spread)[0], centres), spread=mixture.spread)
+        ]
+    inverse = np.linalg.pinv(mixture.spread)
+    steps = [axis * np.sqrt(0.8 / (axis @ inverse @ axis)) for axis in wide]
+    return [
+        Mixture(
+            mixture.knots + np.stack([step, -step]),
+            np.full(2, 0.5),
+            mixture.spread - np.outer(step, step),
+        )
+        for step in steps * (len(axes) > 1)
+    ]
 
 
 def _merge(evidence: Evidence, mixture: Mixture) -> Mixture:

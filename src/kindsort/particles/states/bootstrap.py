@@ -12,7 +12,7 @@ from kindsort.particles.geometry import soft_edge
 from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.slices import Slices, interleaved, projectable, separated
 from kindsort.particles.states import passes
-from kindsort.particles.states.chunks import Band, Chunk, Held
+from kindsort.particles.states.chunks import Band, Held
 from kindsort.particles.states.limit import Covariance, sampling_weights
 from kindsort.particles.states.outline import Outline
 from kindsort.particles.states.search import threshold
@@ -26,17 +26,24 @@ _WIENER_CONSTANT = 0.03
 
 
 class Bootstrap:
-    """Low-passed reconstructions from draws with replacement. Volumes are cut to the mask."""
+    """Low-passed reconstructions from draws with replacement, cut to a mask.
+
+    Each is the mean map plus the reconstruction of its particles' residuals. Gridding the images
+    themselves would add the interpolation's errors to the variance.
+    """
 
     def __init__(self, data: Held, grid: Grid, cutoff: float, mask: np.ndarray) -> None:
         self.data, self.grid, self.mask = data, grid, mask
         self.band = Band.flat(grid.box, self.radius(cutoff))
         self._low_pass = soft_edge(grid.frequency(), cutoff - _EDGE / 2, _EDGE)
-        self._as_given = np.zeros((6, len(data)))
-        self._slices = data.derive(_slices, band=self.band)
-        (spectrum,), (weight,) = self._sums(np.ones((1, len(data))))
+        self._slices = self._residuals = self._without(None)
+        weight = sampling_weights(self._slices, grid)
         self._floor = 1e-4 * np.median(weight[grid.frequency() < cutoff])
-        self._mean = spectrum / (weight + self._floor)
+        self._mean, inside = np.zeros_like(mask), soft_edge(grid.distance(), 0.47, 0.06)
+        for _ in range(3):
+            (spectrum,), _ = self._sums(np.ones((1, len(data))))
+            self._mean += grid.inverse(spectrum / (weight + self._floor)) * inside / grid.fading()
+            self._residuals = self._without(interleaved([projectable(grid, self._mean)]))
         # Dividing by the CTF in full would let the noise of the lowest frequencies lead.
         samples = sampling_weights(self._slices.derive(_without_ctf), grid)
         self._gain = self._low_pass / (weight + _WIENER_CONSTANT * samples + self._floor)
@@ -54,10 +61,8 @@ class Bootstrap:
 
         def voxels(sums: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
             spectrum, weight = sums
-            return (
-                self.grid.inverse(spectrum * (self._filter / (weight + self._floor)))[inside]
-                * scale
-            )
+            volume = self.grid.inverse(spectrum * (self._filter / (weight + self._floor)))
+            return volume[inside] * scale
 
         for start in range(0, draws, _DRAWS_AT_ONCE):
             picks = rng.integers(n, size=(min(_DRAWS_AT_ONCE, draws - start), n))
@@ -73,22 +78,11 @@ class Bootstrap:
 
     def mean(self) -> np.ndarray:
         """The low-passed reconstruction from all particles, about which the draws scatter."""
-        return self.grid.inverse(self._mean * self._low_pass) / self.grid.fading()
+        return self.grid.inverse(self.grid.forward(self._mean) * self._low_pass)
 
     def limit(self) -> Covariance:
         """What the draws' covariance tends to."""
-        mean = interleaved(
-            [self.grid.forward(self.grid.inverse(self._mean) / self.grid.fading() ** 2)]
-        )
-        residuals = self.data.derive(
-            passes.residuals,
-            self._as_given,
-            np.ones((1, len(self.data))),
-            band=self.band,
-            grid=self.grid,
-            volumes=mean,
-        )
-        return Covariance(residuals, self.grid, self._gain, self.mask)
+        return Covariance(self._residuals, self.grid, self._gain, self.mask)
 
     def products(self, mean: np.ndarray, eigenvolumes: np.ndarray) -> np.ndarray:
         """(2 + q, 2 + q, n) inner products among each low-passed image and its projections of the
@@ -100,8 +94,12 @@ class Bootstrap:
         kept = [0, *range(4, 5 + len(eigenvolumes))]
         return products[np.ix_(kept, kept)].astype(float)
 
+    def _without(self, mean: np.ndarray | None) -> Held:
+        n, model = len(self.data), {"band": self.band, "grid": self.grid, "volumes": mean}
+        return self.data.derive(passes.residuals, np.zeros((6, n)), np.ones((1, n)), **model)
+
     def _sums(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sums = self._slices.sum(_backproject, counts.astype(np.float32), grid=self.grid)
+        sums = self._residuals.sum(_backproject, counts.astype(np.float32), grid=self.grid)
         return separated(sums, len(counts), len(counts))
 
 
@@ -125,7 +123,7 @@ def sort_particles(
     region = outline.sphere(grid) if mask is None else grid.mask_from_map(mask)
     with data.engine.stage("Resampling", -(-draws // _DRAWS_AT_ONCE)):
         bootstrap = Bootstrap(data, grid, cutoff, region)
-        mean = bootstrap.mean() * outline.sphere(grid)
+        mean = bootstrap.mean()
         eigenvolumes, variance = bootstrap.eigenvolumes(draws, components, seed)
     with data.engine.stage("Sorting", 28):
         products = bootstrap.products(mean, eigenvolumes)
@@ -167,10 +165,6 @@ def sort_particles(
         radius=cutoff,
         contrasts=contrasts,
     )
-
-
-def _slices(chunk: Chunk, *, band: Band) -> Slices:
-    return band.slices(chunk, np.zeros((6, len(chunk.values))))
 
 
 def _without_ctf(slices: Slices) -> Slices:

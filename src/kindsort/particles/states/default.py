@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kindsort.learn.mixture import Evidence, Mixture, Posterior
-from kindsort.learn.mixture_search import best_mixture, one_gaussian
+from kindsort.learn.mixture_search import MOST_FOUND_CLASSES, best_mixture, one_gaussian
 from kindsort.particles.states.chunks import CONTRAST, TURN, Held
 from kindsort.particles.states.model import MOST_COMPONENTS, Model
 from kindsort.particles.states.outline import Outline
@@ -56,12 +56,12 @@ def sort_particles(
         classes = classes or judgement.classes
         # Spread within classes would swallow a continuum that is to be cut into stretches.
         discrete = judgement.kind == "discrete"
-        if discrete and classes == judgement.classes:
-            mixture = max(judgement.candidates, key=lambda option: option.merit).mixture
+        if polish := discrete and 1 < classes <= min(judgement.classes + 1, MOST_FOUND_CLASSES):
+            mixture = judgement.candidates[classes - 1].mixture
         else:
-            mixture = best_mixture(evidence, classes, spread=discrete and classes > 1)
+            mixture = best_mixture(evidence, classes)
         posterior = mixture.posterior(evidence)
-        if discrete and 1 < classes <= judgement.classes + 1:
+        if polish:
             evidence, posterior = _polish(model, evidence, posterior)
     eigenvolumes, coordinates = _principal_axes(model, evidence)
     labels, probabilities = _assigned(posterior.probabilities, coordinates)

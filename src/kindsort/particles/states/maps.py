@@ -52,13 +52,17 @@ def reconstruct(
     del sums
     radius = distance_from_centre(box, 3) / box
     # The corners hold nothing but noise, which the correction for the fading would raise.
-    inside = soft_edge(radius, 0.5 - 2 / box, 3 / box) * sign
+    inside = soft_edge(radius, 0.5, 3 / box) * sign
     floor = grid.shell_sums(weights[0] + weights[1]) / np.bincount(grid.shell().ravel())
     floor = np.maximum(floor[np.minimum(np.arange(len(floor)), box // 2 - 1)] / 1000, 1e-12)
     floor = floor.astype(np.float32)[grid.shell()]
+    floor[grid.frequency() >= box / 2] = np.inf  # only the fringes of samples reach there
 
     def invert(halves: slice) -> np.ndarray:
         volume = grid.inverse(spectra[halves].sum(0) / np.maximum(weights[halves].sum(0), floor))
+        volume -= volume.mean(
+            where=grid.distance() > 0.5
+        )  # the solvent, whatever the images' level
         return grid.cropped(volume / grid.fading()) * inside
 
     whole, first, second = engine.here(invert, (slice(0, 2), slice(0, 1), slice(1, 2)))

@@ -23,7 +23,7 @@ from kindsort.particles.states.outline import Outline
 
 MOST_COMPONENTS = 8
 _PARTICLES_FOR_SPREADS = 3000
-# What a linear step leaves of a large pose error would pass for variation, so such steps are repeated.
+# What one linear step leaves of a large pose error would pass for variation.
 _MOST_ALIGNMENTS, _ALIGNED = 8, 2.0
 
 

@@ -1,6 +1,7 @@
 """A real scheduler and worker processes, on loopback."""
 
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import pytest
 
 import kindsort
 from kindsort.engine import cluster as cluster_module
+from kindsort.particles.formats.mrc import write_mrc
+from kindsort.particles.read import read_particles
 
 distributed = pytest.importorskip("distributed")
 
@@ -77,14 +80,13 @@ def test_workers_keep_their_chunks_and_one_may_die(cluster, small_set, plain_sta
 
 
 def test_a_workers_complaint_about_the_input_reaches_the_user(cluster, small_set, tmp_path):
-    images = np.zeros((120, 32, 32), np.float32)
+    images = read_particles(small_set.star).read().copy()
     images[100] = np.nan
-    from kindsort.particles.formats.mrc import write_mrc
-
+    shutil.copy(small_set.star, tmp_path)
     with pytest.warns(RuntimeWarning):
-        write_mrc(tmp_path / "bad.mrcs", images, 5.0)
+        write_mrc(tmp_path / "particles.mrcs", images, 5.0)
     with pytest.raises(kindsort.InputError, match="image 101 has NaN"):
-        kindsort.classify2d(tmp_path / "bad.mrcs", scheduler=cluster[0])
+        kindsort.classify3d(tmp_path / "particles.star", scheduler=cluster[0])
 
 
 def test_no_scheduler_is_a_clear_error(small_set, monkeypatch):

@@ -79,6 +79,7 @@ def simulate(
     ] = None,
     snr: Annotated[float, Option(help="Signal variance over noise variance.")] = 0.05,
     pose_error: Annotated[float, Option(help="Error of the written angles, in degrees.")] = 3.0,
+    views: Annotated[int | None, Option(help="Only this many views, and no poses: for 2D.")] = None,
     seed: Seed = 0,
     threads: Threads = None,
     overwrite: Overwrite = False,

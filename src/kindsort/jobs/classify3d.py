@@ -46,8 +46,8 @@ def classify3d(
 
     The number of `classes`, the `diameter` and the finest `resolution` to sort by are worked out
     unless given; lengths are in Angstrom. `mask`, a map of the particles' box, limits the sorting
-    to a region. `method="bootstrap"` is the published method, with this many resampled `volumes` and
-    `eigenvolumes`. The results are written only if `output` names a folder.
+    to a region. `method="bootstrap"` is the published method, with this many resampled `volumes`
+    and `eigenvolumes`. The results are written only if `output` names a folder.
     """
     found = read_particles(
         particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped

@@ -27,6 +27,8 @@ class Simulation:
     states: np.ndarray
     """(n,) each particle's true state, from 1."""
     maps: list[np.ndarray]
+    views: np.ndarray | None = None
+    """(n,) each particle's view, from 1, if there are only a few."""
 
     def error(self, classes: np.ndarray) -> float:
         """The share of particles outside their state's class, with classes matched one to one."""
@@ -48,6 +50,7 @@ def simulate(
     shares: Sequence[float] | None = None,
     snr: float = 0.05,
     pose_error: float = 3.0,
+    views: int | None = None,
     seed: int = 0,
     threads: int | None = None,
     overwrite: bool = False,
@@ -57,7 +60,8 @@ def simulate(
 
     Each of `maps`, files or cubic arrays, is one state; without any, a phantom is drawn in a `box`
     of 64. `snr` is the signal's variance in the particle over the noise's. The STAR file's
-    orientations are off by `pose_error` degrees, root mean square.
+    orientations are off by `pose_error` degrees, root mean square. With a number of `views`, it
+    has no poses, as freshly picked particles have none.
     """
     for option, value, low, high in (
         ("--particles", particles, 1, 10**7),
@@ -65,6 +69,7 @@ def simulate(
         ("--pixel-size", 1 if pixel_size is None else pixel_size, 0.1, 100),
         ("--snr", snr, 1e-6, 1e6),
         ("--pose-error", pose_error, 0, 90),
+        ("--views", 1 if views is None else views, 1, 1000),
         ("the number of maps", len(maps), 0, 32),
     ):
         if not low <= value <= high:
@@ -76,13 +81,17 @@ def simulate(
     files = [source for source in maps if not isinstance(source, np.ndarray)]
     check_folder(output, overwrite=overwrite, inputs=files)
     experiment = Experiment.drawn(particles, weights, len(volumes[0]), pose_error, seed)
+    seen = None
+    if views:
+        experiment, seen = experiment.in_views(views, seed)
+        seen += 1
     settings = {"particles": particles, "shares": weights / weights.sum(), "snr": snr}
-    settings |= {"pixel_size": pixel, "pose_error": pose_error, "seed": seed}
+    settings |= {"pixel_size": pixel, "pose_error": pose_error, "views": views, "seed": seed}
     record = {"command": "simulate", "inputs": files if maps else [phantom], "settings": settings}
     with new_folder(output, record, overwrite=overwrite) as folder:
         for number, volume in enumerate(volumes, 1):
             write_mrc(folder / f"state_{number:03d}.mrc", volume, pixel)
-        _write_tables(folder, experiment, len(volumes[0]), pixel)
+        _write_tables(folder, experiment, seen, len(volumes[0]), pixel)
         with Engine(threads, progress) as engine, engine.stage("Simulating"):
             projector = Projector(volumes, pixel)
             chunks = row_ranges(particles, _PIXELS_AT_ONCE // len(volumes[0]) ** 2)
@@ -91,7 +100,7 @@ def simulate(
                 experiment.noisy, chunks, projector=projector, gain=gain, seed=seed
             )
             write_stack(folder / "particles.mrcs", images, pixel)
-    return Simulation(Path(output) / "particles.star", experiment.states + 1, volumes)
+    return Simulation(Path(output) / "particles.star", experiment.states + 1, volumes, seen)
 
 
 def _states(
@@ -118,10 +127,12 @@ def _states(
     return volumes, pixel_size
 
 
-def _write_tables(folder: Path, experiment: Experiment, box: int, pixel: float) -> None:
+def _write_tables(
+    folder: Path, experiment: Experiment, views: np.ndarray | None, box: int, pixel: float
+) -> None:
     n, ctf = len(experiment.states), experiment.ctf
-    columns = dict(zip(ANGLES, experiment.given_angles_degrees.T, strict=True))
-    columns |= zip(ORIGINS, experiment.given_origins_pixels.T * pixel, strict=True)
+    given = np.hstack([experiment.given_angles_degrees, experiment.given_origins_pixels * pixel])
+    columns = dict(zip((*ANGLES, *ORIGINS), given.T, strict=True)) if views is None else {}
     columns |= {
         "rlnDefocusU": ctf.defocus_u_angstrom,
         "rlnDefocusV": ctf.defocus_v_angstrom,
@@ -133,4 +144,4 @@ def _write_tables(folder: Path, experiment: Experiment, box: int, pixel: float) 
     truth = {"image": table.texts("rlnImageName"), "state": (experiment.states + 1).tolist()}
     poses = np.hstack([experiment.angles_degrees, experiment.origins_pixels * pixel])
     truth |= zip((*ANGLES, *ORIGINS), poses.T.round(4).tolist(), strict=True)
-    write_csv(folder / "truth.csv", truth)
+    write_csv(folder / "truth.csv", truth | ({} if views is None else {"view": views.tolist()}))

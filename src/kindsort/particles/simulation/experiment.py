@@ -1,6 +1,6 @@
 """A simulated experiment: who is in which state and pose, and the images that result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -60,6 +60,15 @@ class Experiment:
         shifted = origins + rng.normal(0, error * box / 10, (n, 2))
         states = rng.choice(len(shares), n, p=shares / shares.sum())
         return cls(states, angles, origins, rng.lognormal(0, 0.1, n), ctf, given, shifted)
+
+    def in_views(self, count: int, seed: int) -> tuple[Self, np.ndarray]:
+        """With only a few views, spread over a hemisphere, and each particle's view from 0."""
+        views = np.random.default_rng([seed, 1]).integers(count, size=len(self.states))
+        golden_angle = 180 * (3 - np.sqrt(5))
+        angles = self.angles_degrees.copy()
+        angles[:, 0] = views * golden_angle % 360 - 180
+        angles[:, 1] = np.degrees(np.arccos((views + 0.5) / count))
+        return replace(self, angles_degrees=angles), views
 
     def clean(self, rows: slice, projector: Projector) -> np.ndarray:
         """(n, box, box) images without noise."""

@@ -93,25 +93,26 @@ def classify(
     # Random halves, by image: any given ones may follow the classes, or be one half alone.
     ids = np.unique(particles.image_ids, return_inverse=True)[1]
     particles = replace(particles, halves=(rng.permutation(ids.max() + 1) % 2)[ids])
-    with engine.stage("Reading", 12):
-        preparation = Preparation(particles.box, survey_of(engine, particles, radius_pixels))
-        size = sample_size(len(particles), 0 if published else grid.nodes)
-        sample = Sample(engine, particles, preparation, size, rng)
-    given = np.radians(particles.psi_degrees[sample.rows])
-    placer: Placer
-    if published:
-        radius = radius_pixels or kohonen.PAPER_RADIUS / kohonen.PAPER_BOX * particles.box
-        pixels = kohonen.Pixels(preparation, radius)
-        placer = kohonen.train_kohonen(engine, particles, pixels, grid, aligning, rng)
-        codes, known = placer.pictures(), None
-    else:
-        start = None
-        if not aligning:
-            start = first_classes(engine, sample, unmatched(given), preparation, grid.nodes)
-        trainer = Trainer(engine, sample, preparation, grid, start, rng)
-        templates = trainer.train()
-        placer = Sorter(templates, lay_out(templates, preparation, grid, aligning), aligning)
-        codes, known = {}, Placed.of(placer.layout.applied(trainer.matches))
+    with engine.locally():  # the sample is small, and its passes are many
+        with engine.stage("Reading", 12):
+            preparation = Preparation(particles.box, survey_of(engine, particles, radius_pixels))
+            size = sample_size(len(particles), 0 if published else grid.nodes)
+            sample = Sample(engine, particles, preparation, size, rng)
+        given = np.radians(particles.psi_degrees[sample.rows])
+        placer: Placer
+        if published:
+            radius = radius_pixels or kohonen.PAPER_RADIUS / kohonen.PAPER_BOX * particles.box
+            pixels = kohonen.Pixels(preparation, radius)
+            placer = kohonen.train_kohonen(engine, particles, pixels, grid, aligning, rng)
+            codes, known = placer.pictures(), None
+        else:
+            start = None
+            if not aligning:
+                start = first_classes(engine, sample, unmatched(given), preparation, grid.nodes)
+            trainer = Trainer(engine, sample, preparation, grid, start, rng)
+            templates = trainer.train()
+            placer = Sorter(templates, lay_out(templates, preparation, grid, aligning), aligning)
+            codes, known = {}, Placed.of(placer.layout.applied(trainer.matches))
 
     with engine.stage("Averaging", 2):
         placed, images, transfer, halves = _place_and_add(
@@ -120,7 +121,8 @@ def classify(
         averages, correlations = averages_of(images, transfer, preparation)
         # As in the paper, before the particles are turned: a symmetry then shows as a pair.
         poses = placed.rows(sample.rows)._replace(angles=0 * given if aligning else given)
-        eigenimages, shares = eigenimages_of(engine, sample, poses.matches(), preparation)
+        with engine.locally():
+            eigenimages, shares = eigenimages_of(engine, sample, poses.matches(), preparation)
         members = _members(engine, particles, placed, preparation, grid.nodes, rng)
 
     basis = basis_of(preparation.field, min(QUALITY_BAND, preparation.band))

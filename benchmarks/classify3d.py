@@ -1,0 +1,124 @@
+"""Accuracy and speed of 3D classification, beside RELION.
+
+    python benchmarks/classify3d.py accuracy FOLDER... [--seeds 10] [--method bootstrap]
+    python benchmarks/classify3d.py speed FOLDER...
+
+A FOLDER holds particles.star, and truth.csv with each row's `state` or `label`; `kindsort simulate`
+writes one. RELION runs once, and its output stays in FOLDER/relion for later comparisons.
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import starfile
+from scipy.optimize import linear_sum_assignment
+from timing import kindsort, measured
+
+from kindsort import classify3d
+
+THREADS = 2
+RELION_OPTIONS = f"""--ref relion/ref.mrc --ini_high 30 --tau2_fudge 2 --iter 25 --skip_align --ctf
+--ctf_corrected_ref --particle_diameter 280 --flatten_solvent --zero_mask --norm --scale --pad 2
+--pool 30 --preread_images --dont_combine_weights_via_disc --j {THREADS} --random_seed 5
+--dont_check_norm"""
+
+
+def true_states(folder):
+    return pd.read_csv(folder / "truth.csv").filter(["state", "label"]).iloc[:, 0]
+
+
+def error_and_recall(classes, states):
+    """The share in a wrong class, and the least share found of any state."""
+    table = pd.crosstab(np.asarray(classes), np.asarray(states)).to_numpy()
+    rows, columns = linear_sum_assignment(table, maximize=True)
+    hits = table[rows, columns]
+    return 1 - hits.sum() / table.sum(), (hits / table.sum(0)[columns]).min()
+
+
+def accuracy(folder, options):
+    states, star = true_states(folder), folder / "particles.star"
+    free = classify3d(star, method=options.method, cache="none")
+    print(f"{free.kind}, {len(free.maps)} classes", end="")
+    if free.kind == "continuous":
+        rank = pd.Series(free.coordinates[:, 0]).corr(states, method="spearman")
+        print(f", rank correlation {abs(rank):.3f}", end="")
+    elif (count := states.nunique()) > 1:
+        # Asking for the number that was found changes nothing.
+        runs = [free] * (len(free.maps) == count)
+        for seed in range(len(runs), options.seeds):
+            runs += [
+                classify3d(star, classes=count, method=options.method, seed=seed, cache="none")
+            ]
+        error, recall = error_and_recall(runs[0].classes, states)
+        print(
+            f"; error {error:.2%}, expected {runs[0].expected_error:.2%}, least recall {recall:.1%}",
+            end="",
+        )
+        if differences := [
+            error_and_recall(a.classes, b.classes)[0] for a, b in combinations(runs, 2)
+        ]:
+            print(f"; {len(runs)} seeds agree on {1 - max(differences):.2%} or more", end="")
+    if (folder / "case.json").exists():
+        print(
+            "; oracle", json.loads((folder / "case.json").read_text()).get("oracle_error"), end=""
+        )
+    print()
+
+
+def relion(folder, count):
+    """RELION's wall time and classes."""
+    record = folder / "relion" / "time.txt"
+    if not record.exists():
+        record.parent.mkdir(exist_ok=True)
+        given = ("--i", "particles.star", "--o")
+        measured("relion_reconstruct", *given, "relion/ref.mrc", "--ctf", cwd=folder)
+        line = ("relion_refine", *given, "relion/run", "--K", count, *RELION_OPTIONS.split())
+        record.write_text(f"{measured(*line, cwd=folder).seconds:.2f}\n")
+    rows = starfile.read(folder / "relion" / "run_it025_data.star")["particles"]
+    order = rows.rlnImageName.str.split("@").str[0].astype(int).argsort()
+    return float(record.read_text().split()[0]), rows.rlnClassNumber.to_numpy()[order]
+
+
+def speed(folder, options):
+    states = true_states(folder)
+    theirs, classes = relion(folder, states.nunique())
+
+    def ours(*more, **environment):
+        with tempfile.TemporaryDirectory() as scratch:  # with a cache that starts empty
+            line = (
+                "classify3d",
+                folder / "particles.star",
+                "-o",
+                f"{scratch}/out",
+                "--cache",
+                scratch,
+            )
+            return kindsort(*line, "--threads", THREADS, *more, **environment).seconds
+
+    told = statistics.median(ours("--classes", states.nunique()) for _ in range(3))
+    print(
+        f"RELION {theirs:.0f} s, error {error_and_recall(classes, states)[0]:.1%}; ours {told:.2f} s,"
+        f" {theirs / told:.0f} times faster; choosing the number of classes {ours():.2f} s"
+    )
+    if folder == options.folders[0].resolve():
+        with tempfile.TemporaryDirectory() as empty:
+            print(f"  a first run, which compiles the kernels: {ours(NUMBA_CACHE_DIR=empty):.1f} s")
+
+
+if __name__ == "__main__":
+    jobs = {"accuracy": accuracy, "speed": speed}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--method", default="default")
+    options = parser.parse_args()
+    for folder in options.folders:
+        print(folder.name, end=": ", flush=True)
+        jobs[options.job](folder.resolve(), options)

@@ -71,6 +71,8 @@ class Bootstrap:
             table[start : start + len(picks)] = rows
         table -= table.mean(0, dtype=float).astype(np.float32)
         _, values, axes = svds(table, count, v0=rng.standard_normal(min(table.shape)))
+        # Rounding alone can flip an axis, and with it the classes' order.
+        axes[(axes * np.abs(axes)).sum(1) < 0] *= -1
         found = np.zeros((count + 1, *self.mask.shape), np.float32)
         found[:count, inside] = (axes * values[:, None] / np.sqrt(draws - 1))[::-1]
         found[count, inside] = np.einsum("dv,dv->v", table, table) / (draws - 1)

@@ -88,10 +88,14 @@ def read_labels(tmp_path):
 
 @pytest.mark.parametrize(
     ("header", "row"),
-    [("image,label", "{},{}"), ("My labels\nrlnImageName;Class", "{:06d}@elsewhere/p.mrcs;{}")],
+    [
+        ("image,label", "{},{}"),
+        ("image,label", "{}.0,{}"),
+        ("My labels\nrlnImageName;Class", "{:06d}@elsewhere/p.mrcs;{}"),
+    ],
 )
 def test_label_files_as_people_write_them(read_labels, header, row):
-    labels = ["b", "a", "B", "A", "b", "a", "", "b", "a"]
+    labels = ["b", "a", "B", "A", "b", "a", "NaN", "b", "a"]
     rows = [row.format(number, label) for number, label in enumerate(labels, 1)]
     names, indices = read_labels("\n".join([header, *reversed(rows)]))
     assert names == ("a", "b") and indices.tolist() == [1, 0, 1, 0, 1, 0, -1, 1, 0]

@@ -1,9 +1,12 @@
 """Users' labels for particles, from a STAR column, a CSV file or a list."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import product
 from pathlib import PurePosixPath
+from unicodedata import normalize
 
 import numpy as np
 
@@ -34,16 +37,22 @@ def labels_of(
             cause = f"there are {len(texts)} for {len(particles)} particles"
             raise InputError(place, cause, "Give one for each, or None")
     spellings: dict[str, str] = {}
-    texts = [spellings.setdefault(text.casefold(), text) for text in texts]
+    for text in dict.fromkeys(texts):
+        spellings.setdefault(_key(text), str(_number(text) or text))
+    keys = {text: _key(text) for text in set(texts)}
+    texts = [spellings[keys[text]] if keys[text] else "" for text in texts]
+    if source is None:  # a program's nearly empty class is no slip of the pen
+        sizes = Counter(texts)
+        texts = [text if sizes[text] >= FEWEST_PER_LABEL else "" for text in texts]
     names = sorted(set(texts) - {""}, key=lambda name: (_number(name) or np.inf, name.casefold()))
     if not 2 <= len(names) <= MOST_LABELS:
         cause = f"it has {len(names)} different label{'s' * (len(names) != 1)}"
         raise InputError(place, cause, f"Give 2 to {MOST_LABELS}")
     places = {name: index for index, name in enumerate(names)}
     labels = np.array([places.get(text, -1) for text in texts])
-    sizes = np.bincount(labels[labels >= 0])
-    if sizes.min() < FEWEST_PER_LABEL:
-        cause = f"only {sizes.min()} particles have the label {names[sizes.argmin()]!r}"
+    counts = np.bincount(labels[labels >= 0])
+    if counts.min() < FEWEST_PER_LABEL:
+        cause = f"the label {names[counts.argmin()]!r} is on only {counts.min()} of the particles"
         raise InputError(place, cause, f"Label at least {FEWEST_PER_LABEL}, or remove them")
     return tuple(names), labels
 
@@ -56,7 +65,14 @@ def class_numbers(names: Sequence[str]) -> np.ndarray:
 
 
 def _number(text: str) -> int:
-    return int(text) if text.isdecimal() and len(text) < 10 else 0
+    """The whole number that a text spells, also as 2.0, or else zero."""
+    return int(whole[1]) if (whole := re.fullmatch(r"(\d{1,9})([.,]0*)?", text)) else 0
+
+
+def _key(label: str) -> str:
+    """The same for all spellings of a label, and empty for those of a missing one."""
+    key = str(_number(label) or normalize("NFKC", label).casefold())
+    return "" if key in ("na", "n/a", "nan", "<na>") else key
 
 
 def _from_table(path: PathArg, particles: ParticleSet) -> list[str]:
@@ -64,11 +80,11 @@ def _from_table(path: PathArg, particles: ParticleSet) -> list[str]:
     table, image, label = _read(path)
     # An image may be named in full, with its stack's file name alone, or by its row's number.
     rows: dict[tuple[int, str], list[int]] = {}
-    for row, name in enumerate(particles.table.texts("rlnImageName")):
+    names = particles.table.texts("rlnImageName")
+    for row, name in enumerate(names):
         number, stack = _split(name)
         for key in {(number, stack), (number, PurePosixPath(stack).name), (row + 1, "")}:
             rows.setdefault(key, []).append(row)
-    names = particles.table.texts("rlnImageName")
     texts = [""] * len(particles)
     for line, (name, text) in enumerate(zip(table.filled(image), table[label], strict=True)):
         number, stack = _split(name)
@@ -78,8 +94,8 @@ def _from_table(path: PathArg, particles: ParticleSet) -> list[str]:
                 f"{name} names {'several images' if found else 'no image'} of {particles.source}"
             )
             raise table.error(line, cause, "Use its rlnImageName, or its row's number from 1")
-        for row in found if text else ():
-            if texts[row].casefold() not in ("", text.casefold()):
+        for row in found if _key(text) else ():
+            if _key(texts[row]) not in ("", _key(text)):
                 raise table.error(line, f"{name} is already {texts[row]!r}", "Keep one label")
             texts[row] = text
     return texts

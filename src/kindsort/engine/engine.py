@@ -73,7 +73,8 @@ class Engine:
             exits.callback(self._pool.shutdown, cancel_futures=True)
             room = self._spare_bytes - self.threads * _THREAD_BYTES
             at_once = self._within_gpu(self.threads + 1, CALL_BYTES)
-            self._local = Threads(self._pool, at_once, room, self._cache, self._gpu)
+            own_gpu = self._gpu_bytes is not None
+            self._local = Threads(self._pool, at_once, room, self._cache, own_gpu)
             self._runner = (
                 Cluster(self._scheduler, exits, self._gpu) if self._scheduler else self._local
             )
@@ -110,13 +111,15 @@ class Engine:
     def locally(self) -> Iterator[None]:
         """Keep passes off the cluster: many small ones would mostly wait for the network.
 
-        Chunks that are held here can be used only in such blocks.
+        Chunks that are held here can be used only in such blocks. Beside a cluster, this machine
+        need have no GPU.
         """
-        usual, self._runner = self._runner, self._local
+        usual = self._runner, self._gpu
+        self._runner, self._gpu = self._local, self._gpu_bytes is not None
         try:
             yield
         finally:
-            self._runner = usual
+            self._runner, self._gpu = usual
 
     def map(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
         """Each chunk's result, which should be small."""

@@ -56,10 +56,8 @@ def accuracy(folder, options):
                 classify3d(star, classes=count, method=options.method, seed=seed, cache="none")
             ]
         error, recall = error_and_recall(runs[0].classes, states)
-        print(
-            f"; error {error:.2%}, expected {runs[0].expected_error:.2%}, least recall {recall:.1%}",
-            end="",
-        )
+        expected = runs[0].expected_error
+        print(f"; error {error:.2%}, expected {expected:.2%}, least recall {recall:.1%}", end="")
         if differences := [
             error_and_recall(a.classes, b.classes)[0] for a, b in combinations(runs, 2)
         ]:
@@ -102,8 +100,9 @@ def speed(folder, options):
             return kindsort(*line, "--threads", THREADS, *more, **environment).seconds
 
     told = statistics.median(ours("--classes", states.nunique()) for _ in range(3))
+    error = error_and_recall(classes, states)[0]
     print(
-        f"RELION {theirs:.0f} s, error {error_and_recall(classes, states)[0]:.1%}; ours {told:.2f} s,"
+        f"RELION {theirs:.0f} s, error {error:.1%}; ours {told:.2f} s,"
         f" {theirs / told:.0f} times faster; choosing the number of classes {ours():.2f} s"
     )
     if folder == options.folders[0].resolve():

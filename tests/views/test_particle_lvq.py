@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,13 @@ def test_random_labels_are_not_learned(flat):
     assert (
         train_lvq(ligand_stack(flat, 3).images, labels=labels, train_per_label=40).accuracy < 0.65
     )
+
+
+def test_model_of_the_first_format_still_works(flat):
+    """The file was trained, with alignment, on other images of these two molecules."""
+    stack = flat.stack([flat.beads(0), flat.beads(1)], 40, seed=1)
+    found = apply_lvq(stack.images, Path(__file__).with_name("lvq_format_1.npz"))
+    assert found.labels.astype(int).tolist() == stack.labels.tolist()
 
 
 def test_unlike_particles_are_refused(trained):

@@ -16,6 +16,7 @@ from kindsort.particles.particle_set import ParticleSet
 from kindsort.tables import Table, read_table
 
 MOST_LABELS, FEWEST_PER_LABEL = 200, 4
+_WHOLE = re.compile(r"(-?\d{1,9})([.,]0*)?").fullmatch
 LabelsArg = PathArg | Sequence | np.ndarray | None
 
 
@@ -38,13 +39,15 @@ def labels_of(
             raise InputError(place, cause, "Give one for each, or None")
     spellings: dict[str, str] = {}
     for text in dict.fromkeys(texts):
-        spellings.setdefault(_key(text), str(_number(text) or text))
+        spellings.setdefault(_key(text), _plain(text))
     keys = {text: _key(text) for text in set(texts)}
     texts = [spellings[keys[text]] if keys[text] else "" for text in texts]
     if source is None:  # a program's nearly empty class is no slip of the pen
         sizes = Counter(texts)
         texts = [text if sizes[text] >= FEWEST_PER_LABEL else "" for text in texts]
-    names = sorted(set(texts) - {""}, key=lambda name: (_number(name) or np.inf, name.casefold()))
+    names = sorted(
+        set(texts) - {""}, key=lambda name: (int(name) if _WHOLE(name) else np.inf, _key(name))
+    )
     if not 2 <= len(names) <= MOST_LABELS:
         cause = f"it has {len(names)} different label{'s' * (len(names) != 1)}"
         raise InputError(place, cause, f"Give 2 to {MOST_LABELS}")
@@ -64,14 +67,19 @@ def class_numbers(names: Sequence[str]) -> np.ndarray:
     return np.array(numbers if usable else range(1, len(names) + 1))
 
 
+def _plain(text: str) -> str:
+    """A whole number such as 02 or 2.0 as 2, and any other text as it is."""
+    return str(int(whole[1])) if (whole := _WHOLE(text)) else text
+
+
 def _number(text: str) -> int:
-    """The whole number that a text spells, also as 2.0, or else zero."""
-    return int(whole[1]) if (whole := re.fullmatch(r"(\d{1,9})([.,]0*)?", text)) else 0
+    """The positive whole number that a text spells, or else zero."""
+    return max(int(_plain(text)), 0) if _WHOLE(text) else 0
 
 
 def _key(label: str) -> str:
     """The same for all spellings of a label, and empty for those of a missing one."""
-    key = str(_number(label) or normalize("NFKC", label).casefold())
+    key = normalize("NFKC", _plain(label)).casefold()
     return "" if key in ("na", "n/a", "nan", "<na>") else key
 
 

@@ -135,6 +135,8 @@ def classify(
     means = means_of(whole, noise, basis, np.eye(grid.nodes))
     found = Templates(basis.field, basis.band, means, noise, spread, np.zeros(grid.nodes))
     distances, turns = distances_between(found, aligning)
+    if isinstance(placer, kohonen.KohonenSorter):  # its inner nodes often have no members
+        distances = placer.last.distances()
     return Views(
         grid=grid,
         classes=placed.classes + 1,

@@ -77,6 +77,11 @@ class PaperMap(NamedTuple):
         odds = np.exp((excess.min(1, keepdims=True) - excess) / (2 * self.variance))
         return odds / odds.sum(1, keepdims=True)
 
+    def distances(self) -> np.ndarray:
+        """(k, k) between the codes, in units of a pixel's noise."""
+        apart = [np.linalg.norm(self.codes - code, axis=1) for code in self.codes]
+        return np.stack(apart) / np.sqrt(self.variance)
+
 
 class Dial(NamedTuple):
     """A map of particles at all angles, from which their angles are read.

@@ -7,6 +7,7 @@ from typer import Option
 
 from kindsort.cli.common import (
     CacheFolder,
+    Device,
     Diameter,
     Memory,
     Output,
@@ -47,6 +48,7 @@ def classify2d(
     threads: Threads = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
+    device: Device = "cpu",
     cache: CacheFolder = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -70,6 +72,7 @@ def classify2d(
             threads=threads,
             memory=memory,
             scheduler=scheduler,
+            device=device,
             cache=cache,
             overwrite=overwrite,
             progress=progress,

@@ -36,6 +36,7 @@ def classify2d(
     threads: int | None = None,
     memory: int | str | None = None,
     scheduler: Any = None,
+    device: str = "cpu",
     cache: PathArg | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
@@ -56,7 +57,13 @@ def classify2d(
     if output is not None:
         check_folder(output, overwrite=overwrite, inputs=found.files)
     with Engine(
-        threads, progress, memory=memory, scheduler=scheduler, cache=cache, inputs=found.files
+        threads,
+        progress,
+        memory=memory,
+        scheduler=scheduler,
+        device=device,
+        cache=cache,
+        inputs=found.files,
     ) as engine:
         views = classify(
             engine,
@@ -79,6 +86,7 @@ def classify2d(
                 "phase_flipped": phase_flipped,
                 "diameter": diameter,
                 "seed": seed,
+                "device": device,
             },
             "found": {
                 "particles": len(found),

@@ -1,16 +1,17 @@
 """The pass over every particle, and class averages at the input's pixel size."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import ndimage
 
+from kindsort.engine.device_arrays import PASS_NAMESPACE, batch_size, is_on_gpu, namespace, on_host
 from kindsort.particles.fourier import Disc
 from kindsort.particles.geometry import distance_from_centre, soft_edge
 from kindsort.particles.particle_set import ParticleSet, row_ranges
-from kindsort.particles.views import search
-from kindsort.particles.views.kernels import add_turned
+from kindsort.particles.views import kernels, search
 from kindsort.particles.views.layout import Layout
 from kindsort.particles.views.prepare import Preparation, Prepared
 from kindsort.particles.views.search import Matches, Templates
@@ -77,26 +78,27 @@ def add_whole(
     """
     disc, box = preparation.whole_disc, preparation.box
     _, ring = thin_rings(disc)
-    images = np.zeros((2 * classes, box, box), np.float32)
-    transfer = np.zeros((2 * classes, len(disc)), np.float32)
+    xp = PASS_NAMESPACE.get()
+    images = xp.zeros((2 * classes, box, box), np.float32)
+    transfer = xp.zeros((2 * classes, len(disc)), np.float32)
     places: list[Placed] = []
     sums: list[Sums] = []
     band = min(QUALITY_BAND, preparation.band)
-    for rows in row_ranges(len(particles), min(_MATCHED_AT_ONCE, 4 * images_per_chunk(box))):
+    at_once, loops = batch_size(min(_MATCHED_AT_ONCE, 4 * images_per_chunk(box)), 8), _loops(images)
+    for rows in row_ranges(len(particles), at_once):
         spectra, squared_ctf = preparation.read(particles[rows], disc)
         chunk = preparation.reduce(spectra, squared_ctf)
         placed = (
             known.rows(rows) if isinstance(known, Placed) else known.place(chunk, particles[rows])
         )
         slots = placed.classes + classes * particles.halves[rows]
-        add_turned(_splines(spectra, placed.shifts, disc), placed.angles, slots, images)
-        for slot, row in zip(slots, squared_ctf, strict=True):
-            transfer[slot] += row
+        loops.add_turned(_splines(spectra, placed.shifts, disc), placed.angles, slots, images)
+        loops.add_rows(squared_ctf, slots, transfer)
         matches = placed._replace(classes=slots).matches()
         part = add_up(chunk, matches, preparation.field, band, 2 * classes)
         sums = [total_of([*sums, part])]
         places.append(placed)
-    by_ring = np.stack([np.bincount(ring, row) for row in transfer]) / np.bincount(ring)
+    by_ring = np.stack([np.bincount(ring, row) for row in on_host(transfer)]) / np.bincount(ring)
     return places, images, by_ring, tuple(sums[0])
 
 
@@ -104,17 +106,24 @@ def aligned_images(
     spectra: np.ndarray, angles: np.ndarray, shifts: np.ndarray, disc: Disc
 ) -> np.ndarray:
     """(n, box, box) images of (n, m) transforms, moved and then turned."""
-    images = np.zeros((len(spectra), disc.box, disc.box), np.float32)
-    add_turned(_splines(spectra, shifts, disc), angles, np.arange(len(spectra)), images)
+    images = namespace(spectra).zeros((len(spectra), disc.box, disc.box), np.float32)
+    _loops(images).add_turned(
+        _splines(spectra, shifts, disc), angles, np.arange(len(spectra)), images
+    )
     return images
+
+
+def _loops(images: np.ndarray) -> Any:
+    return import_module("kindsort.particles.views.gpu_kernels") if is_on_gpu(images) else kernels
 
 
 def _splines(spectra: np.ndarray, shifts: np.ndarray, disc: Disc) -> np.ndarray:
     """(n, box, box) the B-spline coefficients of moved images, centred in their box."""
     response = np.prod([(2 + np.cos(2 * np.pi / disc.box * k)) / 3 for k in (disc.kx, disc.ky)], 0)
-    moved = disc.shift_phases(shifts + disc.box // 2)
+    xp = namespace(spectra)
+    moved = disc.shift_phases(xp.asarray(shifts + disc.box // 2))
     moved *= spectra
-    moved *= (1 / response).astype(np.float32)
+    moved *= xp.asarray(1 / response, np.float32)
     return disc.inverse(moved)
 
 

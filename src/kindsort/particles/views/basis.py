@@ -11,6 +11,7 @@ from math import ceil
 import numpy as np
 from scipy import special
 
+from kindsort.engine.device_arrays import constant, namespace
 from kindsort.particles.fourier import Disc, half_disc
 
 BAND_MARGIN = 3.0
@@ -81,9 +82,10 @@ class Basis:
 
     def expand(self, spectra: np.ndarray) -> np.ndarray:
         """(n, len(disc)) transforms -> (n, d) complex64 coefficients."""
-        parts = np.empty((len(spectra), 2 * len(self)), np.float32)
-        np.matmul(spectra.real.copy(), self._even, out=parts[:, : self._split])
-        np.matmul(spectra.imag.copy(), self._odd, out=parts[:, self._split :])
+        xp = namespace(spectra)
+        parts = xp.empty((len(spectra), 2 * len(self)), np.float32)
+        np.matmul(spectra.real.copy(), constant(xp, self._even), out=parts[:, : self._split])
+        np.matmul(spectra.imag.copy(), constant(xp, self._odd), out=parts[:, self._split :])
         return parts.view(np.complex64)
 
     def spectra(self, coefficients: np.ndarray) -> np.ndarray:
@@ -94,13 +96,14 @@ class Basis:
 
     def shifted(self, spectra: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """(n, len(disc)) transforms of this or a wider band, moved by (n, 2) input pixels."""
-        phases = self.disc.shift_phases(shifts / self.field.step)
+        phases = self.disc.shift_phases(namespace(spectra).asarray(shifts / self.field.step))
         phases *= spectra[:, : len(self.disc)]
         return phases
 
     def turned(self, coefficients: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """(n, d) coefficients turned by (n,) radians, from x towards y."""
         phases = np.outer(angles, -np.arange(len(self.groups))).astype(np.float32)
+        phases = namespace(coefficients).asarray(phases)
         return coefficients * (np.cos(phases) + 1j * np.sin(phases)).take(self.orders, axis=1)
 
     def aligned(self, spectra: np.ndarray, angles: np.ndarray, shifts: np.ndarray) -> np.ndarray:
@@ -147,7 +150,7 @@ class Basis:
 
 def as_real(coefficients: np.ndarray) -> np.ndarray:
     """(..., d) complex -> (..., 2 d) float32, whose dot products are those of the images."""
-    return np.ascontiguousarray(coefficients, np.complex64).view(np.float32)
+    return namespace(coefficients).ascontiguousarray(coefficients, np.complex64).view(np.float32)
 
 
 def power_of(coefficients: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kindsort.engine import Engine
+from kindsort.engine.device_arrays import namespace
 from kindsort.learn.som_grid import Grid
 from kindsort.particles.fourier import half_disc
 from kindsort.particles.particle_set import ParticleSet, row_ranges
@@ -222,6 +223,6 @@ def _thumbnails(particles: ParticleSet, placed: Placed, preparation: Preparation
     disc = half_disc(box, (min(box, _THUMBNAIL) - 1) // 2)
     spectra, _ = preparation.read(particles, disc)
     width = 2 * box / preparation.survey.radius_pixels * 1.5
-    spectra *= np.exp(-(disc.kx**2 + disc.ky**2) / (2 * width**2))
+    spectra *= namespace(spectra).asarray(np.exp(-(disc.kx**2 + disc.ky**2) / (2 * width**2)))
     small = half_disc(_THUMBNAIL, disc.radius)
     return aligned_images(spectra, placed.angles, placed.shifts * _THUMBNAIL / box, small)

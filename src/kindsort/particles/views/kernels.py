@@ -1,4 +1,4 @@
-"""The one loop of 2D classification that matrix products cannot do."""
+"""The loops of 2D classification that are not matrix products."""
 
 import math
 
@@ -34,6 +34,12 @@ def add_turned(
                         + across[3] * flat[first + one + one + one]
                     )
                 target[centre + y, centre + x] += value
+
+
+def add_rows(rows: np.ndarray, slots: np.ndarray, sums: np.ndarray) -> None:
+    """Add each of (n, m) rows to `sums[slot]`."""
+    for slot, row in zip(slots, rows, strict=True):
+        sums[slot] += row
 
 
 @njit(inline="always", fastmath=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kindsort.engine import Engine
+from kindsort.engine.device_arrays import on_host
 from kindsort.learn.som_grid import Grid
 from kindsort.learn.som_rules import PAPER_ROUNDS, paper_map
 from kindsort.particles.fourier import half_disc
@@ -56,7 +57,8 @@ class Pixels:
         spectra, squared_ctf = self.preparation.read(particles, disc)
         spectra /= np.sqrt(squared_ctf + 1e-12) * np.float32(self.field.step)  # phases flipped
         small = half_disc(self.box, disc.radius)
-        return aligned_images(spectra, angles, np.zeros((len(angles), 2)), small)[:, self.inside]
+        images = aligned_images(spectra, angles, np.zeros((len(angles), 2)), small)
+        return on_host(images)[:, self.inside]
 
     def images(self, vectors: np.ndarray) -> np.ndarray:
         """(n, box, box) pictures of (n, pixels) vectors."""

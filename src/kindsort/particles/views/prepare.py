@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
+from kindsort.engine.device_arrays import constant, namespace
 from kindsort.particles.fourier import Disc, half_disc
 from kindsort.particles.particle_set import ParticleSet, row_ranges
 from kindsort.particles.views.basis import BAND_MARGIN, Basis, Field
@@ -33,7 +34,8 @@ class Prepared(NamedTuple):
 
     def weights(self, basis: Basis) -> np.ndarray:
         """(n, d) the squared CTF as each function of the basis feels it."""
-        return self.transfer[:, : len(basis.shell_shares)] @ basis.shell_shares
+        shares = constant(namespace(self.transfer), basis.shell_shares)
+        return self.transfer[:, : len(shares)] @ shares
 
 
 @dataclass(frozen=True)
@@ -80,16 +82,16 @@ class Preparation:
 
     def reduce(self, spectra: np.ndarray, squared_ctf: np.ndarray) -> Prepared:
         """Whiten and crop what `read` gave, on `disc` or a wider one."""
-        disc, field = self.disc, self.field
+        disc, field, xp = self.disc, self.field, namespace(spectra)
         noise, transfer = self._amplitudes(disc, self.box)
-        spectra = spectra[:, : len(disc)] * (1 / (noise * transfer))
+        spectra = spectra[:, : len(disc)] * xp.asarray(1 / (noise * transfer))
         if field.samples < self.small_box:
             kept = np.r_[: field.samples // 2, -field.samples // 2 : 0]
             small = half_disc(self.small_box, disc.radius).inverse(spectra)
             spectra = field.disc(self.band).transform(small[:, kept[:, None], kept])
         members = disc.shell[:, None] == np.arange(disc.shell.max() + 1)
         means = (members / members.sum(0) / transfer[:, None] ** 2).astype(np.float32)
-        return Prepared(spectra, squared_ctf[:, : len(disc)] @ means)
+        return Prepared(spectra, squared_ctf[:, : len(disc)] @ xp.asarray(means))
 
     def pictures(self, basis: Basis, coefficients: np.ndarray) -> np.ndarray:
         """(n, box, box) images of (n, d) coefficients, with the whitening undone."""

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from kindsort.engine.device_arrays import batch_size, constant, namespace, on_host, vecdot
 from kindsort.particles.views.basis import Basis, Field, as_real, basis_of, power_of
 from kindsort.particles.views.prepare import LARGEST_SHIFT, Prepared
 
@@ -50,7 +51,7 @@ class Templates:
     def costs(self, chunk: Prepared) -> np.ndarray:
         """(n, k) the part of each score that no pose changes."""
         halves = power_of(self.means) / (2 * self.noise)
-        return chunk.weights(self.basis) @ halves.T - self.log_shares
+        return _product(chunk.weights(self.basis), halves.T) - self.log_shares
 
     @property
     def step(self) -> float:
@@ -111,7 +112,7 @@ def match_in_place(chunk: Prepared, angles: np.ndarray, templates: Templates) ->
     """Score every class at each particle's given angle, with no search."""
     basis, count = templates.basis, len(templates.means)
     coefficients = basis.turned(basis.expand(chunk.spectra[:, : len(basis.disc)]), angles)
-    scores = as_real(coefficients) @ as_real(templates.means / templates.noise).T
+    scores = _product(as_real(coefficients), as_real(templates.means / templates.noise).T)
     classes, angles = np.broadcast_arrays(np.arange(count), angles[:, None])
     return Matches(classes, scores - templates.costs(chunk), angles, np.zeros((*scores.shape, 2)))
 
@@ -128,28 +129,30 @@ def scan(
     With a seed, poses are drawn from their posterior, which keeps a template from finding itself in
     noise; without, they are the likeliest.
     """
-    basis = templates.basis
+    basis, xp = templates.basis, namespace(chunk.spectra)
     turns = Turns(basis, templates.means / templates.noise)
     spectra = basis.shifted(chunk.spectra, centres)
-    phases = basis.disc.shift_phases(pattern / basis.field.step)[:, None]
+    phases = basis.disc.shift_phases(xp.asarray(pattern / basis.field.step))[:, None]
     shifts = centres + pattern[:, None]
-    priors = _shift_prior(shifts, templates).astype(np.float32)
-    rng = None if seed is None else np.random.default_rng(seed)
+    priors = xp.asarray(_shift_prior(shifts, templates), np.float32)
     count, classes = len(centres), np.arange(len(templates.means))[:, None]
     scores, angles = np.empty((2, len(classes), count), np.float32)
     places = np.empty(scores.shape, np.intp)
     size = max(_CACHED_SCORES // (len(turns.angles) * len(classes) * len(pattern)), 4)
+    draws = None if seed is None else xp.asarray(_draws(seed, scores.shape, size))
+    size = batch_size(size, 128)
     for start in range(0, count, size):
         rows = slice(start, start + size)
+        first, second = (None, None) if draws is None else draws[..., rows]
         moved = (phases * spectra[rows]).reshape(-1, len(basis.disc))
         table = turns.correlations(basis.expand(moved))
         table = table.reshape(len(turns.angles), len(classes), len(pattern), -1)
         peaks = table.max(0).transpose(1, 0, 2) + priors[:, None, rows]
-        places[:, rows], over_shifts = _choose(peaks, rng)
+        places[:, rows], over_shifts = _choose(peaks, first)
         circle = table[:, classes, places[:, rows], np.arange(table.shape[-1])]
-        turn, over_angles = _choose(circle, rng)
+        turn, over_angles = _choose(circle, second)
         angles[:, rows] = turns.angles[turn]
-        scores[:, rows] = over_shifts + over_angles - circle.max(0)
+        scores[:, rows] = on_host(over_shifts + over_angles - circle.max(0))
     scores = scores.T - templates.costs(chunk)
     shifts = shifts[places.T, np.arange(count)[:, None]]
     return Matches(np.broadcast_to(classes.T, scores.shape), scores, angles.T, shifts)
@@ -191,23 +194,36 @@ class Turns:
 
     def correlations(self, coefficients: np.ndarray) -> np.ndarray:
         """(angles, k, n) dot products of the templates with (n, d) coefficients turned."""
-        images = as_real(coefficients).T
-        orders = np.empty((len(self._columns), len(self._templates[0]), images.shape[1]), "f4")
+        images, xp = as_real(coefficients).T, namespace(coefficients)
+        orders = xp.empty((len(self._columns), len(self._templates[0]), images.shape[1]), "f4")
         for order, templates, columns in zip(orders, self._templates, self._columns, strict=True):
-            np.matmul(templates, images[columns], out=order)
-        table = self._waves @ orders.reshape(2 * len(orders), -1)
+            np.matmul(constant(xp, templates), images[columns], out=order)
+        table = constant(xp, self._waves) @ orders.reshape(2 * len(orders), -1)
         return table.reshape(len(self.angles), -1, images.shape[1])
 
 
-def _choose(scores: np.ndarray, rng: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
+def _product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Rows on any device times a matrix on the host, brought to the host."""
+    return on_host(rows @ namespace(rows).asarray(matrix))
+
+
+def _draws(seed: int, shape: tuple[int, ...], size: int) -> np.ndarray:
+    """(2, k, n) uniform numbers, drawn for `size` particles at a time."""
+    rng, (k, n) = np.random.default_rng(seed), shape
+    return np.concatenate(
+        [rng.random((2, k, min(size, left)), np.float32) for left in range(n, 0, -size)], 2
+    )
+
+
+def _choose(scores: np.ndarray, draws: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """An index along the first axis, and the log of the sum of exp(scores) along it."""
     peak = scores.max(0)
     odds = np.exp(np.maximum(scores - peak, -30))
-    if rng is None:
-        return odds.argmax(0), peak + np.log(odds.sum(0))
-    running = _summing(len(odds)) @ odds.reshape(len(odds), -1)
-    drawn = (running < running[-1] * rng.random(peak.size, np.float32)).sum(0)
-    return drawn.reshape(peak.shape), peak + np.log(running[-1]).reshape(peak.shape)
+    if draws is None:
+        return on_host(odds.argmax(0)), peak + np.log(odds.sum(0))
+    running = constant(namespace(odds), _summing(len(odds))) @ odds.reshape(len(odds), -1)
+    drawn = (running < running[-1] * draws.reshape(-1)).sum(0)
+    return on_host(drawn).reshape(peak.shape), peak + np.log(running[-1]).reshape(peak.shape)
 
 
 @cache
@@ -228,7 +244,7 @@ def refine(chunk: Prepared, matches: Matches, templates: Templates, steps: int =
     slopes = basis.slopes(means)
     probes = as_real(np.concatenate([means[:, None], slopes], 1) / templates.noise)
     products = (slopes[:, :, None] * slopes[:, None].conj()).real / templates.noise
-    curvatures = chunk.weights(basis) @ products.reshape(-1, len(basis)).T
+    curvatures = _product(chunk.weights(basis), products.reshape(-1, len(basis)).T)
     stiffness = np.array([1 / (2 * np.pi), templates.spread**-2, templates.spread**-2])
     longest = np.array([1.5, basis.field.radius, basis.field.radius]) * 2 / basis.band
 
@@ -237,9 +253,10 @@ def refine(chunk: Prepared, matches: Matches, templates: Templates, steps: int =
     classes, _, angles, shifts = (part[rows, columns] for part in matches)
     curvature = curvatures.reshape(-1, len(means), 3, 3)[rows, classes] + np.diag(stiffness)
     inverse = np.linalg.inv(curvature)
-    spectra, probes = chunk.spectra[rows, : len(basis.disc)], probes[classes]
+    spectra = chunk.spectra[rows, : len(basis.disc)]
+    probes = namespace(spectra).asarray(probes)[classes]
     for _ in range(steps):
-        values = np.vecdot(probes, as_real(basis.aligned(spectra, angles, shifts))[:, None])
+        values = on_host(vecdot(probes, as_real(basis.aligned(spectra, angles, shifts))[:, None]))
         peak = values[:, 0] + _shift_prior(shifts, templates)
         # Slopes are the template's, so in its frame, and moving the image has the other sign.
         slope = -values[:, 1:].astype(float)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kindsort.engine.device_arrays import namespace
 from kindsort.particles.views.basis import Basis, Field, as_real, basis_of, power_of
 from kindsort.particles.views.prepare import Prepared
 from kindsort.particles.views.search import Matches, turn_vectors
@@ -40,10 +41,11 @@ def add_up(chunk: Prepared, matches: Matches, field: Field, band: float, classes
     shares[members, np.arange(len(rows))] = probabilities[rows, columns]
     aligned = basis.aligned(chunk.spectra[rows, : len(basis.disc)], angles, shifts)
     weights = chunk.weights(basis)[rows] + 1e-4
+    nearby = namespace(aligned).asarray(shares)
     return Sums(
-        (shares @ as_real(aligned)).view(np.complex64),
-        shares @ weights,
-        shares @ (power_of(aligned) / weights),
+        (nearby @ as_real(aligned)).view(np.complex64),
+        nearby @ weights,
+        nearby @ (power_of(aligned) / weights),
         shares.sum(1),
         shares @ (shifts**2).sum(1),
         shares @ turn_vectors(shifts, angles),

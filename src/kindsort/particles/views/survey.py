@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from kindsort.engine import Engine
+from kindsort.engine.device_arrays import PASS_NAMESPACE, constant, namespace, vecdot
 from kindsort.particles.fourier import Disc, half_disc
 from kindsort.particles.geometry import distance_from_centre, soft_edge
 from kindsort.particles.particle_set import ParticleSet, row_ranges
@@ -66,11 +67,11 @@ def images_per_chunk(box: int) -> int:
 def levelled(images: np.ndarray, radius: float, grain: float) -> np.ndarray:
     """(n, box, box) images less the plane that fits their background, at one noise level, faded
     to zero at the edges."""
-    return _flattened(images, radius, grain) * _taper(images.shape[-1])
+    return _flattened(images, radius, grain) * constant(namespace(images), _taper(images.shape[-1]))
 
 
 def _flattened(images: np.ndarray, radius: float, grain: float) -> np.ndarray:
-    fit, planes = _planes(images.shape[-1], radius)
+    fit, planes = (constant(namespace(images), one) for one in _planes(images.shape[-1], radius))
     flat = images.reshape(len(images), -1)
     flat = flat - flat[:, :1]  # raw counts would cost float32 its precision
     flat -= flat @ fit @ planes
@@ -89,7 +90,7 @@ def _grain(images: np.ndarray) -> np.ndarray:
     """(n,) noise levels from the steps between pixels, to which a particle adds little."""
     rows = images[:, :: max(1, images.shape[-1] // 64)]
     steps = np.diff(rows).reshape(len(images), -1)
-    return np.sqrt(np.vecdot(steps, steps) / (2 * steps.shape[1]))
+    return np.sqrt(vecdot(steps, steps) / (2 * steps.shape[1]))
 
 
 def _background(box: int, radius: float) -> np.ndarray:
@@ -106,11 +107,11 @@ def _planes(box: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
 
 def _moments(particles: ParticleSet) -> tuple[np.ndarray, np.ndarray, float]:
     """Sums of small blurred copies of the images, of their squares, and of the noise levels."""
-    images, box = particles.read(), particles.box
+    images, box, xp = particles.read(), particles.box, PASS_NAMESPACE.get()
     disc = half_disc(box, min(box / 2 - 1, 16))
     spectra = disc.transform(_flattened(images, box / 2, 1.0))
-    spectra *= disc.shift_phases(particles.origins_pixels - box // 2)
-    spectra *= np.exp(-(disc.kx**2 + disc.ky**2) / 128).astype(np.float32)
+    spectra *= disc.shift_phases(xp.asarray(particles.origins_pixels - box // 2))
+    spectra *= xp.asarray(np.exp(-(disc.kx**2 + disc.ky**2) / 128), np.float32)
     small = half_disc(_COARSE_BOX, disc.radius).inverse(spectra)
     small = np.fft.fftshift(small, (1, 2))
     return small.sum(0, float), (small**2).sum(0, float), float(_grain(images).sum())
@@ -147,7 +148,7 @@ def _spectra(particles: ParticleSet, radius: float, grain: float) -> tuple[np.nd
     """Sums of the background's power and of the squared CTF."""
     disc = half_disc(particles.box, particles.box / 2)
     weights = _background(particles.box, radius)
-    images = levelled(particles.read(), radius, grain) * weights
+    images = levelled(particles.read(), radius, grain) * PASS_NAMESPACE.get().asarray(weights)
     spectra, ctf = replace(particles, images=images).spectra(disc)
     return (np.abs(spectra) ** 2).sum(0) / np.mean((weights * _taper(particles.box)) ** 2), (
         ctf**2

@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -42,6 +43,36 @@ def test_earlier_run_is_replaced_only_if_asked_and_users_files_stay(tmp_path):
     assert json.loads((run / "run.json").read_text())["files"] == ["other.txt", "run.json"]
 
 
+def test_the_working_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for text in ("first", "second"):
+        write_run(".", text, overwrite=True)
+        assert Path("result.txt").read_text() == text
+    assert sorted(path.name for path in Path().iterdir()) == ["result.txt", "run.json"]
+
+
+def test_a_log_or_cache_that_appears_in_the_folder_does_not_cost_the_result(tmp_path):
+    with new_folder(run := tmp_path / "run", {}, overwrite=False) as draft:
+        (draft / "result.txt").write_text("ours")
+        (run / "cache").mkdir(parents=True)
+    assert sorted(path.name for path in run.iterdir()) == ["cache", "result.txt", "run.json"]
+
+
+def test_interrupt_while_files_are_moved_brings_the_earlier_run_back(tmp_path, monkeypatch):
+    write_run(run := tmp_path / "run", "first")
+    before, rename, moves = contents(tmp_path), Path.rename, iter(range(99))
+
+    def interrupted(source, target):
+        if next(moves) == 3:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write_run(run, "second", overwrite=True)
+    assert contents(tmp_path) == before
+
+
 def test_other_folders_and_inputs_are_never_replaced(tmp_path):
     write_run(run := tmp_path / "run", "first")
     with pytest.raises(InputError, match="not a kindsort run"):
@@ -73,6 +104,11 @@ def test_text_is_no_formula(tmp_path):
     write_csv(tmp_path / "a.csv", {"name": ["=1+1", "@a", 'a,"b'], "value": [-1.5, 2, 3]})
     rows = list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))
     assert rows[1:] == [["'=1+1", "-1.5"], ["'@a", "2"], ['a,"b', "3"]]
+
+
+def test_headings_are_no_formulas_and_negative_numbers_stay_numbers(tmp_path):
+    write_csv(tmp_path / "a.csv", {"=A1": ["-1.5", "-2e-3", "-1-A1"]})
+    assert (tmp_path / "a.csv").read_text().split() == ["'=A1", "-1.5", "-2e-3", "'-1-A1"]
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@
 import csv
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -15,13 +16,15 @@ from kindsort.errors import InputError
 
 RUN_FORMAT = 1
 PathArg = str | os.PathLike[str]
+_DRAFT = ".kindsort-"
+_FORMULA = re.compile(r"(?!-[\d.,]+([eE][+-]?\d+)?\Z)[=+\-@\t\r]")  # but no negative number
 
 
 def check_folder(folder: PathArg, *, overwrite: bool, inputs: Iterable[PathArg] = ()) -> None:
     """Refuse, before any long work, a folder that the results may not go to."""
     folder = Path(folder)
-    _check_parent(folder)
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    _check_parent(folder / "run.json" if folder.is_dir() else folder)
+    if not folder.exists() or (folder.is_dir() and not _names_in(folder)):
         return
     written = _files_of_run(folder)
     if written is None:
@@ -48,7 +51,7 @@ def check_file(path: PathArg, *, overwrite: bool, inputs: Iterable[PathArg] = ()
 def new_file(path: PathArg, *, overwrite: bool) -> Iterator[Path]:
     """A hidden name to write to, which becomes `path` when the block succeeds."""
     path = Path(path)
-    with _draft_beside(path) as draft:
+    with _draft_in(path.parent) as draft:
         yield draft / path.name
         check_file(path, overwrite=overwrite)
         (draft / path.name).replace(path)
@@ -58,43 +61,55 @@ def new_file(path: PathArg, *, overwrite: bool) -> Iterator[Path]:
 def new_folder(folder: PathArg, record: Mapping[str, Any], *, overwrite: bool) -> Iterator[Path]:
     """A hidden folder to fill, which gets `record` as run.json and becomes `folder` on success.
 
-    Files that the user put into an earlier run's folder stay.
+    A folder that exists is filled and never replaced, since it may be a mount point or a shell's
+    working folder. Files in it that no earlier run wrote stay.
     """
     folder = Path(folder).resolve()
-    with _draft_beside(folder) as draft:
+    with _draft_in(folder if folder.is_dir() else folder.parent) as draft:
         yield draft
         files = sorted([path.name for path in draft.iterdir()] + ["run.json"])
         run = {"format": RUN_FORMAT, "version": __version__, **record, "files": files}
         text = json.dumps(run, indent=2, default=_plain, ensure_ascii=False)
         (draft / "run.json").write_text(text + "\n", encoding="utf-8")
-        check_folder(folder, overwrite=overwrite)
         if not folder.exists():
             draft.rename(folder)
             return
-        kept = {path.name for path in folder.iterdir()} - set(_files_of_run(folder) or ())
-        if clashes := sorted(kept.intersection(files)):
+        present = _names_in(folder)
+        if earlier := present.intersection(_files_of_run(folder) or ()):
+            check_folder(folder, overwrite=overwrite)
+        if clashes := sorted((present - earlier).intersection(files)):
             raise InputError(folder / clashes[0], "the earlier run did not write it", "Move it")
-        old = folder.rename(draft.with_suffix(".old"))
-        draft.rename(folder)
-        for name in kept:
-            (old / name).rename(folder / name)
-        shutil.rmtree(old)
+        _swap(folder, earlier, draft)
 
 
 def write_csv(path: Path, columns: Mapping[str, Sequence]) -> None:
     """Write a table in which no text can be taken for a formula by a spreadsheet."""
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
+        writer.writerow(map(_as_text, columns))
         writer.writerows(zip(*(map(_as_text, values) for values in columns.values()), strict=True))
 
 
 def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+
+def _names_in(folder: Path) -> set[str]:
+    return {path.name for path in folder.iterdir() if not path.name.startswith(_DRAFT)}
+
+
+def _swap(folder: Path, earlier: set[str], draft: Path) -> None:
+    """Move the earlier files out and the draft's in. Only a whole run has its run.json."""
+    with _draft_in(folder) as old, ExitStack() as undo:
+        moves = [(folder / name, old / name) for name in sorted(earlier, key="run.json".__ne__)]
+        names = sorted(_names_in(draft), key="run.json".__eq__)
+        for source, target in moves + [(draft / name, folder / name) for name in names]:
+            undo.callback(source.rename(target).rename, source)
+        undo.pop_all()
 
 
 def _files_of_run(folder: Path) -> list[str] | None:
@@ -111,8 +126,8 @@ def _check_parent(path: Path) -> None:
 
 
 @contextmanager
-def _draft_beside(path: Path) -> Iterator[Path]:
-    draft = path.parent / f".kindsort-{uuid4().hex[:12]}.partial"
+def _draft_in(folder: Path) -> Iterator[Path]:
+    draft = folder / f"{_DRAFT}{uuid4().hex[:12]}.partial"
     draft.mkdir(parents=True)
     try:
         yield draft

@@ -14,14 +14,17 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 from scipy.optimize import linear_sum_assignment
-from spreads_truth import SURE_MATCH, is_set_aside, load_truth
+from spreads_truth import SURE_MATCH, Truth, is_set_aside, load_truth
 
 import kindsort
 from kindsort.chromosomes.cell import Cell
 from kindsort.chromosomes.classes import LABELS, iscn
 from kindsort.chromosomes.corrections import COLUMNS, DISCARD, landmarks
+from kindsort.chromosomes.images import read_grey
 from kindsort.chromosomes.labelled import read_classes
+from kindsort.chromosomes.model_file import load_model
 from kindsort.tables import read_table
 
 
@@ -68,25 +71,48 @@ def report(cells: list[Cell], classes: list[np.ndarray], pairs: list[dict[int, i
     print(f"  wrong and unflagged {(~right & ~flagged).sum()}")
 
 
-def run(paths: list[Path], model) -> list[Cell]:
-    kindsort.karyotype(paths[0], model=model)  # loads the compiled kernels
+def run(pictures: list[Path] | list[np.ndarray], model) -> list[Cell]:
+    model = load_model(model)
+    kindsort.karyotype(pictures[0], model=model)  # loads the compiled kernels
     cells, seconds = [], []
-    for path in paths:
+    for picture in pictures:
         start = time.process_time()
-        cells += kindsort.karyotype(path, model=model, threads=1).cells
+        cells += kindsort.karyotype(picture, model=model, threads=1).cells
         seconds.append(time.process_time() - start)
     print(f"CPU-seconds a spread: mean {np.mean(seconds):.2f}, most {max(seconds):.2f}")
     return cells
 
 
-def passau(paths: list[Path], model: Path, folder: Path) -> None:
-    cells, classes, pairs, unsure = run(paths, model), [], [], 0
-    for cell in cells:
-        truth = load_truth(folder / f"{cell.name}.npz")
-        classes.append(truth.classes)
-        pairs.append(matched(mask_overlaps(cell, truth.masks), 0.7))
-        unsure += (truth.matches < SURE_MATCH).sum()
-    report(cells, classes, pairs)
+def altered(path: Path, truth: Truth, gain: bool) -> tuple[np.ndarray, Truth]:
+    """The spread with a third 13, 18 or 21 dropped anywhere in it, or one chromosome erased."""
+    image, rng = read_grey(path).copy(), np.random.default_rng(list(path.stem.encode()))
+    crossed = (truth.masks & (truth.masks.sum(0) > 1)).any((1, 2))
+    order = rng.permutation(len(crossed))
+    unfit = crossed + 2 * gain * ~np.isin(truth.classes, (12, 17, 20))
+    index = order[unfit[order].argmin()]
+    if gain:
+        y, x = np.nonzero(truth.masks[index])
+        middle = np.quantile(np.argwhere(truth.masks.any(0)), rng.uniform(0.1, 0.9, 2), axis=0)
+        rows, columns = x - x.mean() + middle[0, 0], y - y.mean() + middle[1, 1]
+        there = tuple(np.int64([rows, columns]).clip(0, np.subtract(image.shape, 1)[:, None]))
+        masks = np.concatenate([truth.masks, np.zeros_like(truth.masks[:1])])
+        image[there], masks[-1][there] = np.minimum(image[there], image[y, x]), True
+        rows = np.r_[: len(order), index]
+        return image, Truth(truth.classes[rows], masks, truth.matches[rows])
+    rows = np.delete(np.arange(len(order)), index)
+    image[binary_dilation(truth.masks[index], iterations=2) & ~truth.masks[rows].any(0)] = 255
+    return image, Truth(truth.classes[rows], truth.masks[rows], truth.matches[rows])
+
+
+def passau(paths: list[Path], model: Path, folder: Path, alter: bool) -> None:
+    pictures, truths = paths, [load_truth(folder / f"{path.stem}.npz") for path in paths]
+    if alter:
+        gains = np.arange(len(paths)) % 2 == 0
+        pictures, truths = zip(*map(altered, paths, truths, gains), strict=True)
+    cells = run(pictures, model)
+    pairs = [matched(mask_overlaps(c, t.masks), 0.7) for c, t in zip(cells, truths, strict=True)]
+    report(cells, [truth.classes for truth in truths], pairs)
+    unsure = sum((truth.matches < SURE_MATCH).sum() for truth in truths)
     print(f"  {unsure} crops were not surely registered; they are scored all the same")
 
 
@@ -127,11 +153,12 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--truth", type=Path, help="from spreads_truth.py")
     parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--alter", action="store_true", help="give each cell a gain or a loss")
     arguments = parser.parse_args()
     spreads = sorted((arguments.folder / "spreads").iterdir())
     paths = [path for path in spreads if is_set_aside(path.stem) != arguments.tuning]
     if arguments.name == "passau":
-        passau(paths, arguments.model, arguments.truth)
+        passau(paths, arguments.model, arguments.truth, arguments.alter)
     else:
         # With --tuning, the spreads that are set aside stay unseen.
         others = paths[1::2] if arguments.tuning else [p for p in spreads if p not in paths]

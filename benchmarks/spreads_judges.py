@@ -15,8 +15,9 @@ from spreads_truth import Truth, is_set_aside, load_truth
 
 from kindsort.chromosomes.images import read_grey
 from kindsort.chromosomes.model_file import load_model
-from kindsort.chromosomes.spread.candidates import JUDGES, _judges, candidates_of
+from kindsort.chromosomes.spread.candidates import JUDGES, _judges, candidates_of, cut_among
 from kindsort.chromosomes.spread.carving import Carver, Cutout
+from kindsort.chromosomes.spread.choosing import clashes, greedy
 from kindsort.chromosomes.spread.network import maps_of
 from kindsort.chromosomes.spread.scene import scene_of
 from kindsort.chromosomes.spread.tracing import trace
@@ -50,26 +51,29 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("passau", "truth", "model"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--every", type=int, default=1, help="use only every n-th spread")
     arguments = parser.parse_args()
     model = load_model(arguments.model)
     paths = [path for path in sorted(arguments.truth.iterdir()) if not is_set_aside(path.stem)]
     spreads, evidence, real = [], [], []
-    for path in paths[:: arguments.every]:
+    for path in paths:
         scene = scene_of(read_grey(arguments.passau / "spreads" / f"{path.stem}.tiff"), False)
         maps = maps_of(scene)
         tracks, carver = trace(maps), Carver(scene, maps)
-        spreads.append((path, tracks, carver))
+        spreads.append((path, tracks, maps, carver))
         evidence.append(np.array([track.evidence for track in tracks]))
-        cutouts = [carver.cut(track.axis, []) for track in tracks]
-        real.append(are_real(overlaps(cutouts, load_truth(path)), 0.6))
+        axes = [track.axis for track in tracks]
+        # There is no judge yet, so neighbours are picked by their path's cost and fainter tip.
+        rough, clash = 1.5 + evidence[-1][:, 6] - evidence[-1][:, 1], clashes(axes)
+        likely = greedy(rough, clash)
+        cutouts = cut_among(carver, axes, np.arange(len(tracks)), likely[rough[likely] > -1], clash)
+        real.append(are_real(overlaps(cutouts, load_truth(path)), 0.68))
     judges = fit("track", evidence, real, 12)
     np.savez(JUDGES, **judges)
     _judges.cache_clear()
 
     evidence, real = [], []
-    for path, tracks, carver in spreads:
-        candidates = candidates_of(tracks, carver, model)
+    for path, tracks, maps, carver in spreads:
+        candidates = candidates_of(tracks, maps, carver, model)
         evidence.append(candidates.evidence)
         real.append(are_real(overlaps(candidates.cutouts, load_truth(path)), 0.7))
     np.savez(JUDGES, **judges | fit("candidate", evidence, real, 6))

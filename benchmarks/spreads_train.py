@@ -121,7 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("passau", "truth", "network"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--steps", type=int, default=9000)
+    parser.add_argument("--steps", type=int, default=6000)
     arguments = parser.parse_args()
     real, made = canvases(arguments.passau, arguments.truth, np.random.default_rng(0))
     train(real, made, arguments.steps, arguments.network)

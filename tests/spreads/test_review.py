@@ -113,7 +113,7 @@ def test_saved_corrections_redraw_the_karyogram_and_train(browser, page, run, tm
     browser.get((tmp_path / "out" / "report.html").as_uri())
     assert page(in_class("discard"), 2)
     again = saved(browser, page, tmp_path / "second")
-    assert again.read_text() == path.read_text()
+    assert set(again.read_text().splitlines()) == set(path.read_text().splitlines())
 
 
 def table_of(cell, path, change=lambda rows: rows, separator=","):

@@ -19,6 +19,7 @@ from kindsort.chromosomes.images import (
 )
 from kindsort.chromosomes.mask import EIGHT_NEIGHBOURS, stain_and_mask
 from kindsort.chromosomes.measure import measure
+from kindsort.chromosomes.review import COMPLETE_COUNTS
 from kindsort.chromosomes.spread.carving import Corners, corners_of
 from kindsort.chromosomes.spread.doubts import doubts_of
 from kindsort.chromosomes.spread.finding import cut_out, search
@@ -89,17 +90,17 @@ def _from_picture(image: np.ndarray, name: str, source: str, model: Model) -> Re
         )
         raise InputError(source, cause, "Give a picture of one cell, at a higher magnification")
     if not scene or not (found := search(scene, model)):
-        raise InputError(source, "it shows no chromosome", "Check that it is the right picture")
+        raise InputError(source, "it does not show one cell's chromosomes", "Check the picture")
     cutouts = cut_out(found)
     pieces = [Piece(source, found.carver.measure(each), each.corners) for each in cutouts]
-    cell = classify_cell(name, Sample(pieces, light), model, found.candidates.context)
+    cell = classify_cell(name, Sample(pieces, light), model)
     doubts = doubts_of(found, cutouts, cell)
     cell = replace(cell, reasons=[*cell.reasons, *(doubt.reason for doubt in doubts)])
     return Reading(cell, image, [place for doubt in doubts for place in doubt.places])
 
 
 def _lying_apart(image: np.ndarray, name: str, source: str, model: Model) -> Cell | None:
-    """The quick way, where plainly nothing needs cutting: a sure whole cell, or a few alone."""
+    """The quick way, where plainly nothing needs cutting: in a whole cell, or among a few."""
     light = are_light([image])
     stain, mask = stain_and_mask(image, light)
     parts, _ = ndimage.label(mask, EIGHT_NEIGHBOURS)
@@ -109,12 +110,12 @@ def _lying_apart(image: np.ndarray, name: str, source: str, model: Model) -> Cel
     typical = np.median(np.repeat(areas, areas))
     kept = np.flatnonzero(areas >= max(SMALLEST_AREA, 0.12 * typical))
     few = len(kept) < _FEW and areas[kept].sum() > 0.9 * areas.sum()
-    if len(kept) not in (46, 47) and not few:
+    if len(kept) not in COMPLETE_COUNTS and not few:
         return None
     boxes, pieces = ndimage.find_objects(parts), []
     for index in kept:
         chromosome = measure(stain[boxes[index]], parts[boxes[index]] == index + 1)
         pieces.append(Piece(source, chromosome, corners_of(boxes[index])))
     cell = classify_cell(name, Sample(pieces, light), model)
-    sure = all(call.unlikeness < 1 for call in cell.calls) if few else not cell.needs_review
-    return cell if sure else None
+    single = all(call.unlikeness < 1 and (few or not call.doubtful) for call in cell.calls)
+    return cell if single or not cell.needs_review else None

@@ -10,18 +10,19 @@ from kindsort.chromosomes.classifier import AREA, LENGTH, Context, Model, Scores
 from kindsort.chromosomes.measure import Chromosome
 from kindsort.chromosomes.spread.carving import Carver, Cutout
 from kindsort.chromosomes.spread.choosing import clashes, greedy
-from kindsort.chromosomes.spread.network import MAP_WIDTH
-from kindsort.chromosomes.spread.tracing import Track
+from kindsort.chromosomes.spread.network import MAP_WIDTH, Maps
+from kindsort.chromosomes.spread.tracing import Track, fillers
 
 JUDGES = Path(__file__).with_name("judges.npz")
 _LEAST_ODDS, _MOST_CANDIDATES = -6.5, 300
+_FILLER_ODDS, _MOST_FILLERS = -4.0, 30
 
 
 @dataclass(frozen=True)
 class Candidates:
     """Tracks that are worth classifying."""
 
-    tracks: list[Track]
+    axes: list[np.ndarray]
     clash: np.ndarray
     cutouts: list[Cutout]
     context: Context
@@ -36,7 +37,9 @@ def log_odds(judge: str, evidence: np.ndarray) -> np.ndarray:
     return np.maximum(evidence @ inner + inner_bias, 0) @ outer + outer_bias
 
 
-def candidates_of(tracks: list[Track], carver: Carver, model: Model) -> Candidates | None:
+def candidates_of(
+    tracks: list[Track], maps: Maps, carver: Carver, model: Model
+) -> Candidates | None:
     """Classify the likelier tracks. None if no track is likely."""
     if not tracks:
         return None
@@ -44,30 +47,36 @@ def candidates_of(tracks: list[Track], carver: Carver, model: Model) -> Candidat
     if odds.max() < 0:
         return None
     kept = np.argsort(-odds)[: min(_MOST_CANDIDATES, (odds > _LEAST_ODDS).sum())]
-    tracks, odds = [tracks[index] for index in kept], odds[kept]
-    clash = clashes(tracks)
-    likely = greedy(odds, clash)
-    cutouts = cut_among(carver, tracks, np.arange(len(tracks)), likely[odds[likely] > -1], clash)
+    axes, odds = [tracks[index].axis for index in kept], odds[kept]
+    likely = greedy(odds, clashes(axes))
+    # A chromosome whose tips the network missed has no track, but leaves its body unexplained.
+    axes += fillers(maps, [axes[index] for index in likely[odds[likely] > -1]])[:_MOST_FILLERS]
+    odds, clash = np.r_[odds, [_FILLER_ODDS] * (len(axes) - len(odds))], clashes(axes)
+    cutouts = cut_among(carver, axes, np.arange(len(axes)), likely[odds[likely] > -1], clash)
     chromosomes = [carver.measure(cutout) for cutout in cutouts]
     context = model.context([chromosomes[index] for index in likely[odds[likely] >= 0][:46]])
     scores = context.score(chromosomes)
     shared = [cutout.shared.sum() / cutout.mask.sum() for cutout in cutouts]
     touching = [cutout.touches for cutout in cutouts]
     evidence = np.column_stack([odds, shared, touching, _fit(chromosomes, context, scores)])
-    return Candidates(tracks, clash, cutouts, context, scores, evidence)
+    return Candidates(axes, clash, cutouts, context, scores, evidence)
 
 
 def cut_among(
-    carver: Carver, tracks: list[Track], wanted: np.ndarray, present: np.ndarray, clash: np.ndarray
+    carver: Carver,
+    axes: list[np.ndarray],
+    wanted: np.ndarray,
+    present: np.ndarray,
+    clash: np.ndarray,
 ) -> list[Cutout]:
-    """Cut each `wanted` track out from between those `present` that it does not clash with."""
-    lows = np.array([track.axis.min(0) for track in tracks]) - MAP_WIDTH
-    highs = np.array([track.axis.max(0) for track in tracks]) + MAP_WIDTH
+    """Cut each `wanted` axis out from between those `present` that it does not clash with."""
+    lows = np.array([axis.min(0) for axis in axes]) - MAP_WIDTH
+    highs = np.array([axis.max(0) for axis in axes]) + MAP_WIDTH
     cutouts = []
     for index in wanted:
         near = ((lows[present] < highs[index]) & (highs[present] > lows[index])).all(1)
-        neighbours = [tracks[other].axis for other in present[near & ~clash[index, present]]]
-        cutouts.append(carver.cut(tracks[index].axis, neighbours))
+        neighbours = [axes[other] for other in present[near & ~clash[index, present]]]
+        cutouts.append(carver.cut(axes[index], neighbours))
     return cutouts
 
 

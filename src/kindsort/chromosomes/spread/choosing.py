@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from kindsort.chromosomes.assign import count_price
 from kindsort.chromosomes.classes import LABELS, X, Y
 from kindsort.chromosomes.spread.network import MAP_WIDTH
-from kindsort.chromosomes.spread.tracing import Track, headings
+from kindsort.chromosomes.spread.tracing import headings
 
 _MOST_COPIES = 8
 _CLASSES_WITHIN = 9.0
@@ -29,21 +29,20 @@ class Choice:
     """A log probability, up to a constant."""
 
 
-def clashes(tracks: Sequence[Track]) -> np.ndarray:
-    """(tracks, tracks): whether two share a tip or run along each other, so that one is false."""
-    lines = [track.axis[::2] for track in tracks]
-    owners = np.repeat(np.arange(len(tracks)), [len(line) for line in lines])
+def clashes(axes: Sequence[np.ndarray]) -> np.ndarray:
+    """(tracks, tracks): whether two run along each other, so that one is false."""
+    lines = [axis[::2] for axis in axes]
+    owners = np.repeat(np.arange(len(axes)), [len(line) for line in lines])
     points = np.vstack(lines)
-    ways = np.vstack([headings(track.axis)[::2] for track in tracks])
+    ways = np.vstack([headings(axis)[::2] for axis in axes])
     one, other = KDTree(points).query_pairs(0.35 * MAP_WIDTH, output_type="ndarray").T
-    parallel = abs((ways[one] * ways[other]).sum(1)) > 0.9
+    parallel = abs((ways[one] * ways[other]).sum(1)) > 0.85
     one, other = np.r_[one[parallel], other[parallel]], np.r_[other[parallel], one[parallel]]
-    beside = np.zeros((len(points), len(tracks)), np.uint8)
+    beside = np.zeros((len(points), len(axes)), np.uint8)
     beside[one, owners[other]] = 1
     shared = np.add.reduceat(beside, np.flatnonzero(np.diff(owners, prepend=-1)), dtype=int)
-    clash = shared >= np.minimum(MAP_WIDTH, 0.6 * np.bincount(owners))[:, None]
-    tips = np.array([track.tips for track in tracks])
-    return clash | clash.T | (tips[:, None, :, None] == tips[None, :, None, :]).any((2, 3))
+    clash = shared >= np.minimum(0.8 * MAP_WIDTH, 0.6 * np.bincount(owners))[:, None]
+    return clash | clash.T | np.eye(len(axes), dtype=bool)
 
 
 def greedy(odds: np.ndarray, clash: np.ndarray) -> np.ndarray:

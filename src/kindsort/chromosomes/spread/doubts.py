@@ -44,16 +44,18 @@ def doubts_of(found: Search, cutouts: list[Cutout], cell: Cell) -> list[Doubt]:
     ]
     if cell.karyotype:
         doubts.append(
-            _other_reading(found, cell, _CLEAR_LEAD if normal else _CLEAR_LEAD_IF_CHANGED)
+            _other_reading(found, cutouts, cell, _CLEAR_LEAD if normal else _CLEAR_LEAD_IF_CHANGED)
         )
     return [doubt for doubt in doubts if doubt.places]
 
 
-def _other_reading(found: Search, cell: Cell, clear_lead: float) -> Doubt:
+def _other_reading(found: Search, cutouts: list[Cutout], cell: Cell, clear_lead: float) -> Doubt:
     """The likeliest cutting with another karyotype; it has no places if it is far behind."""
     classes = np.array([LABELS.index(call.label) for call in cell.calls])
     rival = found.puzzle.solve(unlike=classes)
-    if rival is None or found.choice.worth - rival.worth > clear_lead:
+    if rival is None:
+        return Doubt("a cluster too tangled to weigh", [c.corners for c in cutouts if c.touches])
+    if found.choice.worth - rival.worth > clear_lead:
         return Doubt("", [])
     own = set(zip(found.choice.tracks, classes, strict=True))
     other = set(zip(rival.tracks, rival.classes, strict=True))

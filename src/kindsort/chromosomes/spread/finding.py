@@ -8,12 +8,12 @@ from kindsort.chromosomes.classifier import Model
 from kindsort.chromosomes.spread.candidates import Candidates, candidates_of, cut_among, log_odds
 from kindsort.chromosomes.spread.carving import Carver, Cutout
 from kindsort.chromosomes.spread.choosing import Choice, Puzzle, greedy
-from kindsort.chromosomes.spread.network import Maps, maps_of
+from kindsort.chromosomes.spread.network import MAP_WIDTH, Maps, maps_of
 from kindsort.chromosomes.spread.scene import Scene
 from kindsort.chromosomes.spread.tracing import trace
 
 _WORKING_WIDTH = 24
-_CLASS_WEIGHT, _WORTH_PER_WIDTH = 0.7, 0.5
+_ODDS_WEIGHT, _CLASS_WEIGHT, _WORTH_PER_WIDTH = 0.8, 0.7, 0.8
 _NEARLY_WHOLE = 36
 
 
@@ -33,13 +33,13 @@ def search(scene: Scene, model: Model) -> Search | None:
     """Trace, classify and choose. None if nothing in the scene is like a chromosome."""
     maps = maps_of(scene)
     working = scene if scene.width <= _WORKING_WIDTH else scene.at_width(_WORKING_WIDTH)
-    candidates = candidates_of(trace(maps), Carver(working, maps), model)
+    candidates = candidates_of(trace(maps), maps, Carver(working, maps), model)
     if candidates is None:
         return None
     odds = log_odds("candidate", candidates.evidence)
     scores = candidates.scores.log_probabilities
-    lengths = np.array([len(track.axis) for track in candidates.tracks]) / 6
-    worths = (odds + _WORTH_PER_WIDTH * lengths)[:, None] + _CLASS_WEIGHT * (
+    lengths = np.array([len(axis) for axis in candidates.axes]) / MAP_WIDTH
+    worths = (_ODDS_WEIGHT * odds + _WORTH_PER_WIDTH * lengths)[:, None] + _CLASS_WEIGHT * (
         scores - scores.max(1, keepdims=True)
     )
     complete = (odds[greedy(odds, candidates.clash)] > -2).sum() >= _NEARLY_WHOLE
@@ -53,4 +53,4 @@ def search(scene: Scene, model: Model) -> Search | None:
 def cut_out(found: Search) -> list[Cutout]:
     """The chosen chromosomes, each cut from between the others."""
     chosen, candidates = found.choice.tracks, found.candidates
-    return cut_among(found.carver, candidates.tracks, chosen, chosen, candidates.clash)
+    return cut_among(found.carver, candidates.axes, chosen, chosen, candidates.clash)

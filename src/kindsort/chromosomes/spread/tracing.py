@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 from scipy import ndimage
+from scipy.spatial import KDTree
 
-from kindsort.chromosomes.spread.network import MAP_WIDTH, ORIENTATIONS, Maps
+from kindsort.chromosomes.spread.network import MAP_WIDTH, ORIENTATIONS, TIP_INSET_IN_WIDTHS, Maps
 
 MOST_TIPS = 600
 _FAINTEST_TIP = 0.06
@@ -28,16 +29,13 @@ class Track:
 
     axis: np.ndarray
     """(points, 2), about a pixel apart."""
-    tips: tuple[int, int]
     evidence: np.ndarray
     """What the maps say for and against it."""
 
 
 def trace(maps: Maps) -> list[Track]:
     """All possible chromosomes; none if the picture has more tips than any cell."""
-    smooth = ndimage.gaussian_filter(maps.tips, 0.5)
-    tips = np.argwhere((smooth == ndimage.maximum_filter(smooth, 3)) & (maps.tips > _FAINTEST_TIP))
-    tips = tips[np.argsort(-maps.tips[tuple(tips.T)], kind="stable")]
+    tips = _tips(maps)
     if not len(tips) or (maps.tips[tuple(tips.T)] > 0.5).sum() > MOST_TIPS / 2:
         return []
     tips = tips[:MOST_TIPS]
@@ -48,16 +46,44 @@ def trace(maps: Maps) -> list[Track]:
     for first, last, cost, path in _paths(costs, tips, leaving):
         axis = _smoothed(path)
         ends = [first, last]
-        tracks.append(
-            Track(axis, (first, last), _evidence(maps, axis, cost, heats[ends], outward[ends]))
-        )
+        tracks.append(Track(axis, _evidence(maps, axis, cost, heats[ends], outward[ends])))
     return tracks
+
+
+def fillers(maps: Maps, axes: list[np.ndarray]) -> list[np.ndarray]:
+    """A straight axis through each stretch of chromosome that lies far from all these axes."""
+    pixels = np.argwhere(maps.body > 0.25)
+    far = KDTree(np.vstack(axes)).query(pixels)[0] > 0.7 * MAP_WIDTH
+    left = np.zeros(maps.body.shape, bool)
+    left[tuple(pixels[far].T)] = True
+    parts, lines = ndimage.label(left)[0], []
+    for where in ndimage.value_indices(parts, ignore_value=0).values():
+        if len(where[0]) > 0.45 * MAP_WIDTH**2:
+            middle = np.mean(where, axis=1)
+            powers, ways = np.linalg.eigh(np.cov(where))
+            half = max(1.0, np.sqrt(3 * powers[1]) - TIP_INSET_IN_WIDTHS * MAP_WIDTH) * ways[:, 1]
+            lines.append(_smoothed(np.array([middle - half, middle + half])))
+    return lines
 
 
 def headings(axis: np.ndarray) -> np.ndarray:
     """(points, 2) unit vectors along a line."""
     steps = np.gradient(axis, axis=0)
     return steps / (np.hypot(*steps.T)[:, None] + 1e-9)
+
+
+def _tips(maps: Maps) -> np.ndarray:
+    """(tips, 2) whole pixels, the surest first."""
+    smooth = ndimage.gaussian_filter(maps.tips, 0.5)
+    tips = np.argwhere((smooth == ndimage.maximum_filter(smooth, 3)) & (maps.tips > _FAINTEST_TIP))
+    # A stubby chromosome's two tips make one peak, which points neither way.
+    at = tuple(tips.T)
+    merged = tips[(maps.tips[at] > 0.35) & (np.hypot(*maps.outward[at].T) < 0.6)]
+    angles = maps.axes[tuple(merged.T)].argmax(1) * np.pi / ORIENTATIONS
+    apart = np.rint(2 * np.column_stack([np.cos(angles), np.sin(angles)])).astype(int)
+    tips = np.vstack([tips, merged + apart, merged - apart])
+    tips = np.unique(tips.clip(0, np.subtract(smooth.shape, 1)), axis=0)
+    return tips[np.argsort(-maps.tips[tuple(tips.T)], kind="stable")]
 
 
 @njit(nogil=True, cache=True)

@@ -7,6 +7,7 @@ the host, and `xp.asarray` moves them to where they meet the images. On the CPU 
 import weakref
 from contextvars import ContextVar
 from importlib import import_module
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ PASS_NAMESPACE: ContextVar[Any] = ContextVar("namespace", default=np)
 """NumPy, or CuPy within a pass on a GPU."""
 
 _THREADS_PER_BLOCK = 256
+_LAUNCHING = Lock()
 _copies: dict[int, Any] = {}
 
 
@@ -53,6 +55,6 @@ def batch_size(on_cpu: int, times: int = 16) -> int:
 
 def launch(kernel: Any, count: int, *arguments: Any) -> None:
     """Run `kernel(count, *arguments)` on at least `count` GPU threads."""
-    assert count < 2**31 - _THREADS_PER_BLOCK  # the kernels count in 32 bits
-    if count:
+    assert 0 < count < 2**31 - _THREADS_PER_BLOCK  # the kernels count in 32 bits
+    with _LAUNCHING:  # or every thread would compile it at its first launch
         kernel((-(-count // _THREADS_PER_BLOCK),), (_THREADS_PER_BLOCK,), (count, *arguments))

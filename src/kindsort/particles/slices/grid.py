@@ -1,7 +1,7 @@
 """The padded grid on which volumes meet the images' central slices."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import fft
 from kindsort.particles.fourier import resampling_matrix
 
 _AXES = (-3, -2, -1)
+_GRIDS_IN_A_RUN = 8
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,18 @@ class Grid:
         """A voxel's edge in the images' pixels."""
         return self.box * self.padding / self.size
 
-    @cache  # noqa: B019 (a run has a handful of grids)
+    @lru_cache(_GRIDS_IN_A_RUN)  # noqa: B019
     def frequencies(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """kx, ky and kz in Fourier pixels of the box, to broadcast over a spectrum."""
         k = (fft.fftfreq(self.size) * self.size / self.padding).astype(np.float32)
         return np.abs(k[: self.size // 2 + 1]), k[:, None], k[:, None, None]
 
-    @cache  # noqa: B019
+    @lru_cache(_GRIDS_IN_A_RUN)  # noqa: B019
     def frequency(self) -> np.ndarray:
         """Each spectrum voxel's distance from the origin, in Fourier pixels of the box."""
         return np.sqrt(sum(k**2 for k in self.frequencies()))
 
-    @cache  # noqa: B019
+    @lru_cache(_GRIDS_IN_A_RUN)  # noqa: B019
     def shell(self) -> np.ndarray:
         return np.rint(self.frequency()).astype(np.intp)
 
@@ -65,12 +66,12 @@ class Grid:
         x = (fft.fftfreq(self.size) * self.padding).astype(np.float32)
         return x, x[:, None], x[:, None, None]
 
-    @cache  # noqa: B019
+    @lru_cache(_GRIDS_IN_A_RUN)  # noqa: B019
     def distance(self) -> np.ndarray:
         """Each voxel's distance from the centre, in box widths."""
         return np.sqrt(sum(x**2 for x in self.positions()))
 
-    @cache  # noqa: B019
+    @lru_cache(_GRIDS_IN_A_RUN)  # noqa: B019
     def fading(self) -> np.ndarray:
         """What trilinear interpolation in Fourier space multiplies a volume by."""
         x, y, z = (np.sinc(x / self.padding) ** 2 for x in self.positions())

@@ -13,7 +13,7 @@ from kindsort.particles.states.search import Search
 from kindsort.particles.states.sorting import Sorting, judge
 
 # Bands, in waves across the particle.
-_SEARCH_WAVES, _WORKING_WAVES = 10, 16
+_SEARCH_WAVES, _WORKING_WAVES, _POLISHING_WAVES = 10, 16, 20
 _MOST_SEARCHES, _MOST_POLISHES = 4, 5
 # A component that explains less, in units of one particle's noise, tells no particles apart.
 _LEAST_STRENGTH = 0.05
@@ -62,7 +62,7 @@ def sort_particles(
             mixture = best_mixture(evidence, classes)
         posterior = mixture.posterior(evidence)
         if polish:
-            evidence, posterior = _polish(model, evidence, posterior)
+            evidence, posterior = _polish(model, evidence, posterior, radius)
     eigenvolumes, coordinates = _principal_axes(model, evidence)
     labels, probabilities = _assigned(posterior.probabilities, coordinates)
     nuisances = model.nuisances
@@ -134,11 +134,16 @@ def _move_freely(model: Model, evidence: Evidence) -> None:
     model.move(evidence, _gaussian(evidence).posterior(evidence), least_variance=1e-3)
 
 
-def _polish(model: Model, evidence: Evidence, posterior: Posterior) -> tuple[Evidence, Posterior]:
+def _polish(
+    model: Model, evidence: Evidence, posterior: Posterior, widest: int
+) -> tuple[Evidence, Posterior]:
     """Refit the volumes to the classes, which place the particles better than they do alone."""
+    radius = min(round(_POLISHING_WAVES / model.diameter), widest)
     for _ in range(_MOST_POLISHES):
         before = posterior.probabilities
         model.move(evidence, posterior, least_variance=0.02)
+        if radius > model.band.radius and 1 - before.max(0).mean() > _SETTLED:
+            model.widen(radius)
         evidence = model.round()
         mixture = Mixture.of_classes(evidence, before).fit(evidence, 4, spread_steps=5)
         posterior = mixture.posterior(evidence)

@@ -39,7 +39,6 @@ class Model:
         self.band = Band.flat(box, radius)
         self.nuisances = Nuisances.none(len(data))
         self.mean = np.zeros((self.grid.size,) * 3, np.float32)
-        self.support = outline.support(self.grid)
         self.background = self.components = self._echoes = self.mean[None][:0]
         self.positions = np.zeros((0, len(data)))
         self._responses: np.ndarray | None = None
@@ -55,6 +54,7 @@ class Model:
             self.refit_volumes()
             if self.nuisances.distance(before) < _ALIGNED:
                 break
+        self.support = outline.support(self.grid, self.mean)
 
     def round(self) -> Evidence:
         self.refit_volumes()

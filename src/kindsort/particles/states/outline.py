@@ -16,7 +16,7 @@ from kindsort.particles.symmetry import point_group
 _RADIUS = 12  # Fourier pixels
 _SURFACE = 0.2  # of the densest parts
 # A partner that few particles carry is missing from the mean, so no place nearby is ruled out.
-_WEIGHT_OUTSIDE = 0.1
+_WEIGHT_OUTSIDE = 0.05
 _SYMMETRIC_ABOVE = 0.75  # share of the signal that must survive the symmetry
 
 
@@ -34,9 +34,12 @@ class Outline:
         widened = np.minimum(3 * self.grid.blurred(self.body, 0.05 * self.diameter), 1)
         return self.grid.resampled_mask(widened, grid) * self.sphere(grid)
 
-    def support(self, grid: Grid) -> np.ndarray:
-        """Prior weights of where the particles may differ."""
-        return np.maximum(self.envelope(grid), _WEIGHT_OUTSIDE * self.sphere(grid))
+    def support(self, grid: Grid, mean: np.ndarray) -> np.ndarray:
+        """Prior weights of where the particles may differ: where the mean has some density."""
+        density = _above_solvent(grid, grid.blurred(-mean if self.dark else mean, 0.006))
+        full = 0.3 * np.quantile(density[grid.distance() < self.diameter / 2], 0.98)
+        weights = np.clip(density / max(full, 1e-30), 0, 1)
+        return (_WEIGHT_OUTSIDE + (1 - _WEIGHT_OUTSIDE) * weights) * self.sphere(grid)
 
     def sphere(self, grid: Grid) -> np.ndarray:
         return soft_edge(grid.distance(), min(0.55 * self.diameter, 0.47), 0.06)
@@ -53,9 +56,8 @@ def find_outline(data: Held, box: int, diameter: float | None, symmetry: str) ->
             cause = f"the particles' map does not have {symmetry} symmetry on RELION's axes"
             raise InputError("--symmetry", cause, "Check the group, or leave the option out")
     mean = filter_by_shell(grid, spectrum, precision)
-    mean = grid.blurred(mean / grid.fading(), 0.02)
+    mean = _above_solvent(grid, grid.blurred(mean / grid.fading(), 0.02))
     distance = grid.distance()
-    mean -= np.median(mean[(distance > 0.42) & (distance < 0.5)])
     mean *= distance < (diameter or 1) / 2
     dark = bool((mean**3).sum() < 0)
     if dark:
@@ -64,6 +66,10 @@ def find_outline(data: Held, box: int, diameter: float | None, symmetry: str) ->
     body &= distance < (diameter or 1) / 2
     measured = np.clip(2 * np.quantile(distance[body], 0.995), 0.2, 1)
     return Outline(grid, body.astype(np.float32), diameter or float(measured), dark)
+
+
+def _above_solvent(grid: Grid, volume: np.ndarray) -> np.ndarray:
+    return volume - np.median(volume[(grid.distance() > 0.42) & (grid.distance() < 0.48)])
 
 
 def _reconstruction(data: Held, grid: Grid, radius: int) -> tuple[np.ndarray, np.ndarray]:

@@ -103,6 +103,14 @@ def test_small_minority_of_aligned_particles_gets_its_own_class(flat):
     assert flat.impurity(views.classes, stack.labels // 7) < 0.02
 
 
+def test_resolution_of_blurred_images_is_not_that_of_the_mask(flat):
+    """Signal and noise fade together, as in stain. By hand, the signal meets the noise at 5 px."""
+    images = flat.stack([1.3 * flat.beads(0)], 100, box=48, noise=3).images
+    images = ndimage.gaussian_filter(images, (0, 3, 3), mode="wrap")
+    images += np.random.default_rng(0).normal(0, 0.003, images.shape)
+    assert classify2d(images, classes=1).resolutions_pixels[0] == pytest.approx(5, abs=1)
+
+
 @pytest.mark.parametrize(("blur", "classes"), [(0, 3), (2, 25)])
 def test_noise_makes_no_good_class(blur, classes):
     noise = np.random.default_rng(0).standard_normal((2, 200, 40, 40), np.float32)

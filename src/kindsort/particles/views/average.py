@@ -133,9 +133,12 @@ def averages_of(
     """(k, box, box) Wiener-filtered averages and their (k, shells) half-set ring correlations."""
     disc, box, radius = preparation.whole_disc, preparation.box, preparation.survey.radius_pixels
     distance = distance_from_centre(box, 2)
-    edge = min(radius, box / 2 - 4)
-    particle = soft_edge(distance, edge, min(box / 10, box / 2 - 2 - edge))
-    first, second = np.split(disc.transform(images * particle), 2)
+    # A mask spreads strong coarse detail into the fine shells, alike in both halves. So the mask is
+    # very soft, and a Laplacian, which no correlation within a shell feels, evens the spectrum.
+    end = min(1.3 * radius, box / 2 - 3)
+    evened = ndimage.convolve(images, [[[0, 1, 0], [1, -4, 1], [0, 1, 0]]])
+    particle = soft_edge(distance, end / 2, end / 2) ** 2
+    first, second = np.split(disc.transform(evened * particle), 2)
     cross, *powers = (
         np.stack([np.bincount(disc.shell, row) for row in (one * other.conj()).real])
         for one, other in ((first, second), (first, first), (second, second))

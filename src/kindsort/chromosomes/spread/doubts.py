@@ -9,12 +9,12 @@ from kindsort.chromosomes.cell import Cell
 from kindsort.chromosomes.classes import LABELS, iscn
 from kindsort.chromosomes.spread.carving import Corners, Cutout, corners_of
 from kindsort.chromosomes.spread.finding import Search
-from kindsort.chromosomes.spread.scene import zoomed
 
 _NORMAL = ("46,XX", "46,XY")
 # A bad cut looks like a gain or a loss, so a changed karyotype must meet the stricter limit.
-_SURE_ODDS, _SURE_ODDS_IF_CHANGED = -1.0, 2.0
-_CLEAR_LEAD, _CLEAR_LEAD_IF_CHANGED = 2.0, 6.0
+_SURE_ODDS, _SURE_ODDS_IF_CHANGED = -2.5, 2.0
+# The price on a gain or loss can by itself explain a real one away; the lead must outweigh it.
+_CLEAR_LEAD = 5.0
 _LEFT_OVER_IN_SQUARE_WIDTHS = 0.8
 _MOST_NAMED = 4
 
@@ -43,19 +43,17 @@ def doubts_of(found: Search, cutouts: list[Cutout], cell: Cell) -> list[Doubt]:
         Doubt("a doubtful cut", [cutouts[index].corners for index in np.flatnonzero(unsure)]),
     ]
     if cell.karyotype:
-        doubts.append(
-            _other_reading(found, cutouts, cell, _CLEAR_LEAD if normal else _CLEAR_LEAD_IF_CHANGED)
-        )
+        doubts.append(_other_reading(found, cutouts, cell))
     return [doubt for doubt in doubts if doubt.places]
 
 
-def _other_reading(found: Search, cutouts: list[Cutout], cell: Cell, clear_lead: float) -> Doubt:
+def _other_reading(found: Search, cutouts: list[Cutout], cell: Cell) -> Doubt:
     """The likeliest cutting with another karyotype; it has no places if it is far behind."""
     classes = np.array([LABELS.index(call.label) for call in cell.calls])
     rival = found.puzzle.solve(unlike=classes)
     if rival is None:
         return Doubt("a cluster too tangled to weigh", [c.corners for c in cutouts if c.touches])
-    if found.choice.worth - rival.worth > clear_lead:
+    if found.choice.worth - rival.worth > _CLEAR_LEAD:
         return Doubt("", [])
     own = set(zip(found.choice.tracks, classes, strict=True))
     other = set(zip(rival.tracks, rival.classes, strict=True))
@@ -68,7 +66,7 @@ def _other_reading(found: Search, cutouts: list[Cutout], cell: Cell, clear_lead:
 def _left_over(found: Search, cutouts: list[Cutout]) -> list[Corners]:
     """Stretches that the network takes for a chromosome's, and that no chosen one covers."""
     carver = found.carver
-    left = carver.body & (zoomed(found.maps.body, carver.zoom, carver.body.shape) > 0.5)
+    left = carver.body.copy()
     for cutout in cutouts:
         left[cutout.box] &= ~cutout.mask
     parts, _ = ndimage.label(left)

@@ -8,7 +8,7 @@ from kindsort.chromosomes.classifier import Model
 from kindsort.chromosomes.spread.candidates import Candidates, candidates_of, cut_among, log_odds
 from kindsort.chromosomes.spread.carving import Carver, Cutout
 from kindsort.chromosomes.spread.choosing import Choice, Puzzle, greedy
-from kindsort.chromosomes.spread.network import MAP_WIDTH, Maps, maps_of
+from kindsort.chromosomes.spread.network import MAP_WIDTH, maps_of
 from kindsort.chromosomes.spread.scene import Scene
 from kindsort.chromosomes.spread.tracing import trace
 
@@ -21,7 +21,6 @@ _NEARLY_WHOLE = 36
 class Search:
     """The possible chromosomes of a scene, and the best cell that they make."""
 
-    maps: Maps
     carver: Carver
     candidates: Candidates
     odds: np.ndarray
@@ -39,15 +38,14 @@ def search(scene: Scene, model: Model) -> Search | None:
     odds = log_odds("candidate", candidates.evidence)
     scores = candidates.scores.log_probabilities
     lengths = np.array([len(axis) for axis in candidates.axes]) / MAP_WIDTH
-    worths = (_ODDS_WEIGHT * odds + _WORTH_PER_WIDTH * lengths)[:, None] + _CLASS_WEIGHT * (
-        scores - scores.max(1, keepdims=True)
-    )
+    worths = (_ODDS_WEIGHT * odds + _WORTH_PER_WIDTH * lengths)[:, None]
+    worths = worths + _CLASS_WEIGHT * (scores - scores.max(1, keepdims=True))
     complete = (odds[greedy(odds, candidates.clash)] > -2).sum() >= _NEARLY_WHOLE
     puzzle = Puzzle(worths, candidates.clash, complete)
     choice = puzzle.solve()
     if choice is None or not len(choice.tracks):
         return None
-    return Search(maps, Carver(scene, maps), candidates, odds, puzzle, choice)
+    return Search(Carver(scene, maps), candidates, odds, puzzle, choice)
 
 
 def cut_out(found: Search) -> list[Cutout]:

@@ -76,9 +76,7 @@ def cells(folder):
         paths = [folder / f"{number}" for number in range(count)]
         usage = command("karyotype", *paths, "-o", folder / "out", "--overwrite")
         right = pd.read_csv(folder / "out" / "cells.csv").karyotype.isin(["46,XX", "46,XY"]).mean()
-        print(
-            f"karyotype, {count} cells: {usage.seconds:.1f} s; {usage.peak_gb:.2f} GB; {right:.0%} right"
-        )
+        print(f"{count} cells: {usage.seconds:.1f} s; {usage.peak_gb:.2f} GB; {right:.0%} right")
 
 
 def others(folder):

@@ -82,6 +82,14 @@ def new_folder(folder: PathArg, record: Mapping[str, Any], *, overwrite: bool) -
         _swap(folder, earlier, draft)
 
 
+def run_record(folder: Path) -> dict[str, Any]:
+    """A run folder's run.json, or nothing if the folder is not one."""
+    try:
+        return dict(json.loads((folder / "run.json").read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 def write_csv(path: Path, columns: Mapping[str, Sequence]) -> None:
     """Write a table in which no text can be taken for a formula by a spreadsheet."""
     with path.open("w", newline="", encoding="utf-8") as file:
@@ -113,10 +121,8 @@ def _swap(folder: Path, earlier: set[str], draft: Path) -> None:
 
 
 def _files_of_run(folder: Path) -> list[str] | None:
-    try:
-        return list(json.loads((folder / "run.json").read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+    files = run_record(folder).get("files")
+    return files if isinstance(files, list) else None
 
 
 def _check_parent(path: Path) -> None:

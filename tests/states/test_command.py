@@ -25,6 +25,9 @@ def test_the_run_folder_is_complete_and_consistent(two_states, sorted_two):
         starfile.read(p)["particles"] for p in (two_states.star, folder / "particles.star")
     )
     pd.testing.assert_frame_equal(written[given.columns], given)
+    assert (
+        kindsort.read_particles(folder / "particles.star").files[1].parent == two_states.star.parent
+    )
     table = pd.read_csv(folder / "particles.csv")
     assert list(table.columns[:4]) == ["image", "class", "probability", "z1"]
     assert table["class"].tolist() == written.rlnClassNumber.tolist() == sorted_two.classes.tolist()
@@ -117,3 +120,10 @@ def test_the_simulator_keeps_its_promises(command, tmp_path):
     assert one[:, inside].var() == pytest.approx(1.5, abs=0.06)
     states = pd.read_csv(tmp_path / "1" / "truth.csv").state
     assert (states == 1).mean() == pytest.approx(2 / 3, abs=0.05)
+
+
+def test_a_2d_runs_table_is_not_taken_for_3d_poses(tmp_path):
+    made = kindsort.simulate(tmp_path / "set", particles=100, box=32, snr=1)
+    kindsort.classify2d(made.star, tmp_path / "views", classes=1)
+    with pytest.raises(kindsort.InputError, match="2D alignment"):
+        kindsort.classify3d(tmp_path / "views" / "particles.star")

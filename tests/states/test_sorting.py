@@ -158,3 +158,30 @@ def test_bootstrap_eigenvolumes_approach_the_limit(imaged):
     assert sines[2] < 0.6 * sines[1] < 0.36 * sines[0]
     assert sines[2] < 0.15
     assert np.linalg.norm(drawn[2]) == pytest.approx(np.linalg.norm(limit), rel=0.1)
+
+
+def test_a_few_contaminated_images_make_no_classes(imaged):
+    particles, truth = imaged(phantom_maps("two-state", 32), 1500, 0.5)
+    for index, place in enumerate(np.random.default_rng(0).uniform(-10, 10, (15, 2))):
+        particles.images[100 * index] += 5 * bead(32, (*place, 0), 4)[16]
+    states = kindsort.classify3d(particles)
+    assert len(states.maps) == 2
+    assert error(states, truth.states) < 0.06
+
+
+def test_rows_listed_twice_make_no_classes(imaged):
+    particles, _ = imaged(phantom_maps("one-state", 32), 800, 0.3)
+    states = kindsort.classify3d(particles[np.r_[:800, :200]])
+    assert states.kind == "one"
+    np.testing.assert_array_equal(states.coordinates[800:], states.coordinates[:200])
+
+
+def test_what_cannot_be_sorted_or_written_is_refused(imaged, tmp_path):
+    particles, _ = imaged(phantom_maps("one-state", 32), 200, 0.3)
+    for given, output, message in (
+        (replace(particles, ctf=None), None, "--no-ctf"),
+        (replace(particles, images=0 * particles.images), None, "blank"),
+        (particles[:150], tmp_path / "out", "no table"),
+    ):
+        with pytest.raises(kindsort.InputError, match=message):
+            kindsort.classify3d(given, output)

@@ -123,3 +123,9 @@ def test_label_files_as_people_write_them(read_labels, header, row):
 def test_bad_label_file_is_explained(read_labels, text, message):
     with pytest.raises(InputError, match=message):
         read_labels(text)
+
+
+def test_copies_of_an_image_stay_on_one_side_of_the_test(flat):
+    particles = read_particles(ligand_stack(flat, 1).images[:120])[np.repeat(np.arange(120), 4)]
+    labels = np.repeat(np.random.default_rng(0).integers(1, 3, 120), 4)
+    assert train_lvq(particles, labels=labels, align="none").accuracy < 0.75

@@ -1,8 +1,5 @@
 """Chromosome models as .npz files: named arrays and JSON settings, with no pickle."""
 
-import json
-import zipfile
-import zlib
 from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
@@ -10,27 +7,24 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from kindsort.archives import load_archive, save_archive
 from kindsort.chromosomes.bands import VIEWS
 from kindsort.chromosomes.classifier import CLASSES, Banding, Model
 from kindsort.chromosomes.measure import LANES, ROWS
-from kindsort.errors import InputError
 from kindsort.output import PathArg
 
 SHIPPED = Path(__file__).with_name("shipped_model.npz")
 FORMAT = 1
 _KIND = "kindsort chromosomes"
-_MAX_MEGABYTES = 500
-_DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile)
 
 
 def save_model(path: Path, model: Model) -> None:
     """Write every banding's arrays under names such as `0.denver.units.centres`."""
     settings = {"kind": _KIND, "format": FORMAT, "bandings": list(model.bandings)}
-    arrays: dict[str, Any] = {"settings": json.dumps(settings)}
+    arrays: dict[str, Any] = {}
     for index, banding in enumerate(model.bandings.values()):
         arrays |= _flatten(banding, str(index))
-    with path.open("wb") as file:
-        np.savez(file, **arrays)
+    save_archive(path, settings, arrays)
 
 
 def load_model(source: PathArg | Model | None = None) -> Model:
@@ -39,17 +33,7 @@ def load_model(source: PathArg | Model | None = None) -> Model:
         return _shipped()
     if isinstance(source, Model):
         return source
-    path = Path(source)
-    if not path.is_file():
-        raise InputError(path, "there is no such file", "Check the path of the model")
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            return _read(path, arrays)
-    except InputError:
-        raise
-    except (*_DAMAGE, zlib.error):
-        cause = "it is damaged, or not a kindsort chromosome model"
-        raise InputError(path, cause, "Copy it again, or train it anew") from None
+    return load_archive(Path(source), _KIND, FORMAT, _read)
 
 
 @cache
@@ -57,14 +41,9 @@ def _shipped() -> Model:
     return load_model(SHIPPED)
 
 
-def _read(path: Path, arrays: Any) -> Model:
-    if sum(entry.file_size for entry in arrays.zip.infolist()) > _MAX_MEGABYTES * 1e6:
-        raise InputError(path, f"it holds over {_MAX_MEGABYTES} MB", "Check that it is a model")
-    settings = json.loads(str(arrays["settings"]))
-    if settings["kind"] != _KIND or not settings["bandings"]:
+def _read(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+    if not settings["bandings"]:
         raise ValueError
-    if settings["format"] > FORMAT:
-        raise InputError(path, "a newer kindsort wrote it", "Upgrade kindsort")
     names = enumerate(settings["bandings"])
     bandings = {str(name): _rebuild(Banding, str(index), arrays) for index, name in names}
     for banding in bandings.values():

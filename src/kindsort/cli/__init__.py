@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import io
 import os
 import signal
 import sys
@@ -52,6 +53,8 @@ def _tune_process() -> None:
 def main() -> None:
     """Run the command, turning bad input into one line and exit status 1."""
     _tune_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that it cannot show is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A batch system's kill then removes the unfinished output, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

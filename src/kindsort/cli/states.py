@@ -36,6 +36,7 @@ def classify3d(
     pixel_size: PixelSize = None,
     passthrough: Passthrough = None,
     phase_flipped: PhaseFlipped = False,
+    no_ctf: Annotated[bool, Option("--no-ctf", help="Accept a table without CTF.")] = False,
     diameter: Diameter = None,
     resolution: Annotated[
         float | None, Option(help="Finest detail to sort by, in Angstrom.", show_default=_FROM_DATA)

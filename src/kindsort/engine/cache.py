@@ -20,7 +20,7 @@ from kindsort.errors import InputError
 
 KEPT_SECONDS, KEPT_BYTES = 7 * 24 * 3600, 10 * 2**30
 """How long, and how much, other inputs' entries are kept."""
-_IN_USE_SECONDS = 600
+_IN_USE_SECONDS, _LONGEST_RUN_SECONDS = 600, 24 * 3600
 _LEFT_FREE_BYTES = 2 * 2**30
 
 
@@ -32,6 +32,7 @@ class Cache:
         self._place = Path(place or os.environ.get("KINDSORT_CACHE") or user_cache_dir("kindsort"))
         self._inputs, self._writer = inputs, ThreadPoolExecutor(1, initializer=_give_way)
         self.lasting = bool(inputs) and str(self._place) != "none"
+        self._offered_bytes = 0
         self._salt = b"" if self.lasting else os.urandom(16)
 
     @cached_property
@@ -62,9 +63,12 @@ class Cache:
 
     def offer(self, name: str, tree: Any) -> None:
         """Keep something for a later run, if there is room."""
+        self._offered_bytes += (size := size_in_bytes(tree))
         with suppress(OSError):
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            if shutil.disk_usage(self.folder).free > size_in_bytes(tree) + _LEFT_FREE_BYTES:
+            free = shutil.disk_usage(self.folder).free - _LEFT_FREE_BYTES
+            # Small results are what a rerun gains most from, so they are kept beyond the limit.
+            if size < free and (self._offered_bytes < KEPT_BYTES or name.endswith(".result")):
                 save(self.folder / name, tree)
 
     def offer_later(self, name: str, tree: Any) -> None:
@@ -96,6 +100,9 @@ class Cache:
             shutil.rmtree(self.folder, ignore_errors=True)
             return
         with suppress(OSError):  # another run may be tidying too
+            for entry in (*self.folder.glob("*.spill"), *self.folder.glob("*.partial")):
+                if time.time() - entry.stat().st_mtime > _LONGEST_RUN_SECONDS:  # of a killed run
+                    entry.unlink()
             others = [
                 (time.time() - path.stat().st_mtime, path)
                 for path in self.folder.parent.iterdir()

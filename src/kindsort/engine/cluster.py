@@ -50,10 +50,8 @@ class Cluster:
         except (OSError, ValueError):
             remedy = "Give the address that `dask scheduler` printed"
             raise InputError(name, "no scheduler answers there", remedy) from None
-        try:
-            self._client.wait_for_workers(1, timeout=_WAIT_SECONDS["workers"])
-        except TimeoutError:
-            raise InputError(name, "it has no workers", "Start some with `dask worker`") from None
+        self._name, self._lost = name, (distributed.KilledWorker, distributed.CancelledError)
+        self._require_workers()
         versions = self._client.run(_version, on_error="return")
         if set(versions.values()) != {_version()}:
             remedy = "Start the workers from the same installation"
@@ -64,7 +62,6 @@ class Cluster:
             except InputError as error:
                 option, cause, remedy = error.args
                 raise InputError(option, f"on a worker of {name}, {cause}", remedy) from None
-        self._name, self._lost = name, (distributed.KilledWorker, distributed.CancelledError)
 
     def stream(self, work: Pass, tick: Callable[[], None]) -> Iterator[Any]:
         futures, _ = self._submit(work)
@@ -102,10 +99,25 @@ class Cluster:
             futures.append(client.submit(_call, shared, *parts, pure=False, **placing))
         return futures, workers
 
+    def _require_workers(self) -> None:
+        try:
+            self._client.wait_for_workers(1, timeout=_WAIT_SECONDS["workers"])
+        except TimeoutError:
+            remedy = "Start some with `dask worker`, and run again"
+            raise InputError(self._name, "it has no workers", remedy) from None
+
+    def _outcome(self, future: Any) -> BaseException | None:
+        """Wait for a call, for as long as there is anyone to make it."""
+        while True:
+            try:
+                return future.exception(timeout=_WAIT_SECONDS["workers"])
+            except TimeoutError:
+                self._require_workers()
+
     def _wait(self, futures: list, tick: Callable[[], None], ticks: int | None = None) -> None:
         for future in futures:
             try:
-                if future.exception():
+                if self._outcome(future):
                     future.result()
             except self._lost:
                 remedy = "Look at the cluster's logs, give workers more memory, and run again"

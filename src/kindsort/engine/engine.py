@@ -18,7 +18,7 @@ from kindsort.engine.resources import available_cores, memory_in_bytes
 from kindsort.engine.task import Pass
 from kindsort.engine.threads import Threads
 from kindsort.engine.trees import fingerprint, size_in_bytes
-from kindsort.errors import InputError
+from kindsort.errors import InputError, require_choice
 
 T = TypeVar("T")
 
@@ -52,8 +52,7 @@ class Engine:
     ) -> None:
         if threads is not None and threads < 1:
             raise InputError("--threads", f"{threads} threads can do no work", "Give 1 or more")
-        if device not in DEVICES:
-            raise InputError("--device", f"{device!r} is not known", "Give cpu or cuda")
+        require_choice("--device", device, DEVICES)
         self._gpu = device == "cuda"
         self._gpu_bytes = require_gpu() if self._gpu and not scheduler else None
         self._spare_bytes = memory_in_bytes(memory) - _FIXED_BYTES

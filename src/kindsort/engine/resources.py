@@ -34,8 +34,13 @@ def _available_bytes() -> int:
 
     limits = [psutil.virtual_memory().available]
     with suppress(OSError):  # a container or batch job may be allowed less than the machine has
-        group = Path(Path("/proc/self/cgroup").read_text().strip().rpartition(":")[2].lstrip("/"))
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):
-                limits.append(int(Path("/sys/fs/cgroup", level, "memory.max").read_text()))
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, name = line.split(":", 2)
+            group, file = (
+                Path(name.lstrip("/")),
+                "memory.limit_in_bytes" if controller else "memory.max",
+            )
+            for level in (group, *group.parents):
+                with suppress(OSError, ValueError):
+                    limits.append(int(Path("/sys/fs/cgroup", controller, level, file).read_text()))
     return min(limits)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from kindsort.engine import Engine, Progress, no_progress
-from kindsort.errors import InputError
-from kindsort.jobs.particle_tables import write_particles
+from kindsort.errors import InputError, require_choice
+from kindsort.jobs.particle_tables import check_output, write_particles
 from kindsort.learn.som_grid import Grid
-from kindsort.output import PathArg, check_folder, new_folder, write_csv
+from kindsort.output import PathArg, new_folder, write_csv
 from kindsort.particles.formats.mrc import write_mrc
-from kindsort.particles.formats.relion import ORIGINS
+from kindsort.particles.formats.relion import ORIGINS, PIXEL_ORIGINS
 from kindsort.particles.particle_set import ParticleSet
 from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
 from kindsort.particles.views.classify import Views, classify, usual_class_count
@@ -55,7 +55,7 @@ def classify2d(
     grid = _grid(found, classes, map_shape, method)
     radius = radius_in_pixels(found, diameter)
     if output is not None:
-        check_folder(output, overwrite=overwrite, inputs=found.files)
+        check_output(output, found, overwrite=overwrite)
     with Engine(
         threads,
         progress,
@@ -108,11 +108,6 @@ def classify2d(
                 folder / "report.html", views, Path(found.source).name, settings, Path(output)
             )
     return views
-
-
-def require_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(option, f"{value!r} is not known", f"Give {' or '.join(choices)}")
 
 
 def radius_in_pixels(particles: ParticleSet, diameter_angstrom: float | None) -> float | None:
@@ -175,7 +170,7 @@ def _pose_columns(particles: ParticleSet, views: Views) -> dict[str, np.ndarray]
         columns |= zip(ORIGINS, views.origins_pixels.T * pixel, strict=True)
     if "rlnOriginX" in given or len(columns) == 1:
         zoom = getattr(particles.images, "zoom", 1)
-        columns |= zip(("rlnOriginX", "rlnOriginY"), views.origins_pixels.T / zoom, strict=True)
+        columns |= zip(PIXEL_ORIGINS, views.origins_pixels.T / zoom, strict=True)
     return columns
 
 

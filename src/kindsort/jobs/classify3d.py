@@ -8,8 +8,8 @@ import numpy as np
 
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
-from kindsort.jobs.particle_tables import write_particles
-from kindsort.output import PathArg, check_folder, new_folder, write_csv
+from kindsort.jobs.particle_tables import check_output, write_particles
+from kindsort.output import PathArg, new_folder, run_record, write_csv
 from kindsort.particles.formats.mrc import read_map, write_mrc
 from kindsort.particles.particle_set import ParticleSet
 from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
@@ -29,6 +29,7 @@ def classify3d(
     pixel_size: float | None = None,
     passthrough: PassthroughArg = None,
     phase_flipped: bool = False,
+    no_ctf: bool = False,
     diameter: float | None = None,
     resolution: float | None = None,
     volumes: int = 1000,
@@ -53,13 +54,14 @@ def classify3d(
         particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
     )
     settings = Settings(
-        classes, method, symmetry, diameter, resolution, volumes, eigenvolumes, seed
+        classes, method, symmetry, diameter, resolution, volumes, eigenvolumes, seed, no_ctf
     )
     check(found, settings)
+    _require_3d_poses(Path(found.source))
     region = None if mask is None else _read_mask(mask, found)
     mask_files = [] if mask is None or isinstance(mask, np.ndarray) else [Path(mask)]
     if output is not None:
-        check_folder(output, overwrite=overwrite, inputs=[*found.files, *mask_files])
+        check_output(output, found, overwrite=overwrite, others=mask_files)
     with Engine(
         threads,
         progress,
@@ -92,6 +94,14 @@ def classify3d(
             writers = (_write_maps, _write_tables, write_report)
             engine.here(lambda write: write(folder, states), writers)
     return states
+
+
+def _require_3d_poses(table: Path) -> None:
+    """A 2D run keeps its input's rot and tilt beside an in-plane angle that no longer fits them."""
+    run = run_record(table.parent) if table.name == "particles.star" else {}
+    if run.get("command") == "classify2d" and run["settings"]["align"] == "full":
+        remedy = f"Give the 3D refinement's file, or rows of it from kindsort select {table.parent}"
+        raise InputError(table, "its angles are those of a 2D alignment", remedy)
 
 
 def _read_mask(mask: PathArg | np.ndarray, particles: ParticleSet) -> np.ndarray:

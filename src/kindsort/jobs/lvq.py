@@ -8,15 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.engine import Engine, Progress, no_progress
-from kindsort.errors import InputError
+from kindsort.errors import InputError, require_choice, require_range
 from kindsort.jobs import lvq_model
 from kindsort.jobs.classify2d import (
     FEWEST_PARTICLES,
     radius_in_pixels,
-    require_choice,
 )
 from kindsort.jobs.lvq_labels import LabelsArg, class_numbers, labels_of
-from kindsort.jobs.particle_tables import write_particles
+from kindsort.jobs.particle_tables import check_output, write_particles
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
 from kindsort.particles.particle_set import ParticleSet
 from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
@@ -78,8 +77,7 @@ def train_lvq(
     """
     require_choice("--rule", rule, ("margin", "lvq1"))
     require_choice("--align", align, ("auto", "full", "none"))
-    if prototypes is not None and not 1 <= prototypes <= 100:
-        raise InputError("--prototypes", f"{prototypes} is out of range", "Give 1 to 100")
+    require_range("--prototypes", prototypes, 1, 100)
     found = read_particles(
         particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
     )
@@ -92,7 +90,10 @@ def train_lvq(
     rows = np.flatnonzero(indices >= 0)
     rows = rows[supervised.rows_to_train_on(indices[rows], rng)]
     chosen, indices = found[rows], indices[rows]
-    trains = supervised.stratified(indices, _training_sizes(found, indices, train_per_label), rng)
+    # The copies of one image go to one side, or the test would know their noise.
+    _, first, image = np.unique(chosen.image_ids, return_index=True, return_inverse=True)
+    own = indices[first]
+    trains = supervised.stratified(own, _training_sizes(found, own, train_per_label), rng)[image]
 
     with Engine(threads, progress) as engine:
         aligning = None if align == "auto" else align == "full"
@@ -180,7 +181,7 @@ def apply_lvq(
     )
     _require_like_training(found, model)
     if output is not None:
-        check_folder(output, overwrite=overwrite, inputs=[*found.files, *files])
+        check_output(output, found, overwrite=overwrite, others=files)
     with Engine(threads, progress) as engine:
         result = PredictedLabels(model.labels, supervised.predict(engine, found, model))
     if output is not None:

@@ -1,14 +1,11 @@
 """LVQ models of particles as .npz files: named arrays and JSON settings, with no pickle."""
 
-import json
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kindsort.errors import InputError
+from kindsort.archives import load_archive, save_archive
 from kindsort.output import PathArg
 from kindsort.particles.formats.stack import LARGEST_BOX, SMALLEST_BOX
 from kindsort.particles.views.average import Sorter
@@ -20,8 +17,6 @@ from kindsort.particles.views.survey import Survey
 
 FILE_NAME, FORMAT = "model.npz", 1
 _KIND = "kindsort lvq"
-_MAX_MEGABYTES = 200
-_DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, RuntimeError, ArithmeticError)
 
 
 def save_model(path: Path, model: ParticleModel) -> None:
@@ -44,8 +39,7 @@ def save_model(path: Path, model: ParticleModel) -> None:
     if sorter:
         arrays |= {f"map_{name}": getattr(sorter.templates, name) for name in _TEMPLATE_ARRAYS}
         arrays |= {f"map_{name}": array for name, array in sorter.layout._asdict().items()}
-    with path.open("wb") as file:
-        np.savez(file, settings=json.dumps(settings), **arrays)
+    save_archive(path, settings, arrays)
 
 
 _TEMPLATE_ARRAYS = ("means", "noise", "log_shares")
@@ -57,25 +51,7 @@ def model_path(source: PathArg) -> Path:
 
 
 def load_model(path: Path) -> ParticleModel:
-    if not path.is_file():
-        raise InputError(path, "there is no such file", "Give the model that train-lvq wrote")
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            assert archive.zip
-            if sum(entry.file_size for entry in archive.zip.infolist()) > _MAX_MEGABYTES * 1e6:
-                raise ValueError
-            settings = json.loads(str(archive["settings"]))
-            if settings["kind"] != _KIND:
-                raise ValueError
-            if settings["format"] > FORMAT:
-                raise InputError(path, "a newer kindsort wrote it", "Upgrade kindsort")
-            names = set(archive) - {"settings"}
-            return _rebuilt(settings, {name: np.asarray_chkfinite(archive[name]) for name in names})
-    except InputError:
-        raise
-    except (*_DAMAGE, zipfile.BadZipFile, zlib.error):
-        cause = "it is damaged, or not a model from train-lvq"
-        raise InputError(path, cause, "Copy it again, or train it anew") from None
+    return load_archive(path, _KIND, FORMAT, _rebuilt)
 
 
 def _rebuilt(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ParticleModel:

@@ -1,11 +1,12 @@
 """The tables of a particle run, with all that `select` needs wherever the folder is moved."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from kindsort.output import PathArg, write_csv
+from kindsort.errors import InputError
+from kindsort.output import PathArg, check_folder, write_csv
 from kindsort.particles.formats.cryosparc import write_records
 from kindsort.particles.formats.for_relion import completed, with_readable_images
 from kindsort.particles.formats.star import Star
@@ -14,6 +15,16 @@ from kindsort.particles.particle_set import ParticleSet
 INPUT_FOLDER = "for_select"
 """Holds the input's rows as `AS_GIVEN` and as `FOR_RELION`, and the `RESULTS` as numbers."""
 AS_GIVEN, FOR_RELION, RESULTS = "original", "relion.star", "results.npz"
+
+
+def check_output(
+    output: PathArg, particles: ParticleSet, *, overwrite: bool, others: Sequence[Path] = ()
+) -> None:
+    """Refuse, before any long work, a run that could not be written. `others` are more inputs."""
+    if particles.table is None:
+        remedy = "Leave the output out, or write the subset with select and give that file"
+        raise InputError(particles.source, "a slice of a set has no table to write", remedy)
+    check_folder(output, overwrite=overwrite, inputs=[*particles.files, *others])
 
 
 def write_particles(

@@ -1,6 +1,5 @@
 """A run and a choice in; the user's own rows for the chosen particles out."""
 
-import json
 import pickle
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -13,7 +12,7 @@ import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RESULTS
-from kindsort.output import PathArg, check_file, new_file
+from kindsort.output import PathArg, check_file, new_file, run_record
 from kindsort.particles.formats.cryosparc import read_records, write_records
 from kindsort.particles.formats.for_relion import COPY_NAME, name_for_relion
 from kindsort.particles.formats.relion import read_star
@@ -178,7 +177,7 @@ def class_numbers(text: str) -> list[int]:
 
 def _in_classes(source: _Source, wanted: list[int]) -> np.ndarray:
     classes = source.column("class")
-    highest = max(classes.max(), _record(source.path).get("found", {}).get("classes", 0))
+    highest = max(classes.max(), run_record(source.path).get("found", {}).get("classes", 0))
     lowest = min(classes.min(), 1)
     if unknown := [number for number in wanted if not lowest <= number <= highest]:
         remedy = f"Give classes from {lowest:g} to {highest:g}"
@@ -194,15 +193,8 @@ def _read_results(path: Path) -> dict[str, np.ndarray]:
         raise InputError(path, "it is damaged", "Copy the run's folder again") from None
 
 
-def _record(run: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((run / "run.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
 def _inputs_of(run: Path) -> list[Path]:
-    return [Path(name) for name in _record(run).get("inputs", ())]
+    return [Path(name) for name in run_record(run).get("inputs", ())]
 
 
 class _AsArray:

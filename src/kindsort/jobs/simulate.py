@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.engine import Engine, Progress, no_progress
-from kindsort.errors import InputError
+from kindsort.errors import InputError, require_choice, require_range
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
 from kindsort.particles.formats.mrc import read_map, write_mrc, write_stack
 from kindsort.particles.formats.relion import ANGLES, ORIGINS
@@ -63,17 +63,13 @@ def simulate(
     orientations are off by `pose_error` degrees, root mean square. With a number of `views`, it
     has no poses, as freshly picked particles have none.
     """
-    for option, value, low, high in (
-        ("--particles", particles, 1, 10**7),
-        ("--box", 64 if box is None else box, 16, 512),
-        ("--pixel-size", 1 if pixel_size is None else pixel_size, 0.1, 100),
-        ("--snr", snr, 1e-6, 1e6),
-        ("--pose-error", pose_error, 0, 90),
-        ("--views", 1 if views is None else views, 1, 1000),
-        ("the number of maps", len(maps), 0, 32),
-    ):
-        if not low <= value <= high:
-            raise InputError(option, f"{value:g} is out of range", f"Give {low:g} to {high:g}")
+    require_range("--particles", particles, 1, 10**7)
+    require_range("--box", box, 16, 512)
+    require_range("--pixel-size", pixel_size, 0.1, 100)
+    require_range("--snr", snr, 1e-6, 1e6)
+    require_range("--pose-error", pose_error, 0, 90)
+    require_range("--views", views, 1, 1000)
+    require_range("the number of maps", len(maps), 0, 32)
     volumes, pixel = _states(maps, phantom, box, pixel_size)
     weights = np.ones(len(volumes)) if shares is None else np.array(shares, float)
     if len(weights) != len(volumes) or not (np.isfinite(weights) & (weights > 0)).all():
@@ -107,8 +103,7 @@ def _states(
     maps: Sequence[PathArg | np.ndarray], phantom: str, box: int | None, pixel_size: float | None
 ) -> tuple[list[np.ndarray], float]:
     if not len(maps):
-        if phantom not in PHANTOMS:
-            raise InputError("--phantom", f"{phantom!r} is unknown", f"Give {', '.join(PHANTOMS)}")
+        require_choice("--phantom", phantom, PHANTOMS)
         box = box or 64
         return phantom_maps(phantom, box), pixel_size or _PHANTOM_WIDTH_ANGSTROM / box
     volumes = []

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.errors import InputError
+from kindsort.output import run_record
 from kindsort.particles.formats.mrc import mrc_stack
 from kindsort.particles.formats.raw_stacks import imagic_stack, numpy_stack, spider_stack
 from kindsort.particles.formats.stack import Stack, require_box
@@ -84,7 +85,8 @@ def split_names(star: Star) -> tuple[list[str], np.ndarray, np.ndarray]:
 def find_files(names: Sequence[str], table: Path) -> Iterator[Path | InputError]:
     """Each file, or why it is lost. Names start at a project folder that no table states."""
     # The file's own ancestors go first: the working folder may be another project with like names.
-    roots = list(dict.fromkeys([*table.absolute().parents, *table.resolve().parents, Path.cwd()]))
+    near = [*table.absolute().parents, *table.resolve().parents]
+    roots = list(dict.fromkeys([near[0], *_projects_of_run(table), *near, Path.cwd()]))
     paths = [Path(_FORMAT_HINT.sub("", name).replace("\\", "/")) for name in names]
     uses = Counter(path.name for path in set(paths))
     for name, path in zip(names, paths, strict=True):
@@ -97,6 +99,12 @@ def find_files(names: Sequence[str], table: Path) -> Iterator[Path | InputError]
         cause = f"{name[:300]} is missing (tried {', '.join(str(one)[:400] for one in tried)})"
         lost = InputError(table, cause, "Run from the project folder, or link the file there")
         yield next(filter(_is_file, tried), lost)
+
+
+def _projects_of_run(table: Path) -> list[Path]:
+    """A table in a run folder names its images as the run's input did."""
+    inputs = run_record(table.parent).get("inputs")
+    return list(Path(str(inputs[0])).parents) if inputs and isinstance(inputs, list) else []
 
 
 def _is_file(path: Path) -> bool:

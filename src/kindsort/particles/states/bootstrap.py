@@ -146,7 +146,7 @@ def sort_particles(
         evidence = Evidence(fit.precision / noise, fit.score / noise)
         judgement = judge(evidence, real)
         classes = classes or judgement.classes
-        labels = KMeans(classes, n_init=10, random_state=seed).fit_predict(alphas.T)
+        labels = KMeans(classes, n_init=10, random_state=seed % 2**32).fit_predict(alphas.T)
         clusters = Mixture.of_classes(evidence, np.eye(classes)[:, labels])
         probabilities = clusters.fit(evidence, 0, spread_steps=5).posterior(evidence).probabilities
     deviations = alphas.std(1) + 1e-30

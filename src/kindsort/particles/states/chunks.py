@@ -18,6 +18,7 @@ SHIFT, CONTRAST, TURN, BACKGROUND = slice(0, 2), 2, slice(3, 6), slice(6, None)
 contrast less one, errors of the given angles as a rotation vector in radians, and the amounts of
 any components outside the mask."""
 
+_USUAL_EXCESS = 2
 _PIXELS_AT_ONCE = 2**19
 
 T = TypeVar("T")
@@ -137,4 +138,11 @@ def _prepare(particles: ParticleSet, *, radius: int) -> Chunk:
         blank = level <= 1e-6 * np.abs(part[:, 0])
         values[rows] = part * (1 / np.where(blank, np.inf, level))[:, None]
         ctf[rows][blank] = 0
+    # Ice and edges are strong at low frequencies, and a few such images would lead every component.
+    power = np.abs(values[:, 1 : max(len(disc) // 8, 20)]) ** 2
+    excess = (power / (np.median(power, axis=0) + 1e-30)).mean(1)
+    weights = np.minimum(_USUAL_EXCESS * np.median(excess) / (excess + 1e-30), 1)
+    parts = values.view(np.float32)
+    parts *= weights[:, None]
+    ctf *= weights[:, None]
     return Chunk(values, ctf, rotation_matrices(particles.angles_degrees))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kindsort.engine import Engine
-from kindsort.errors import InputError
+from kindsort.errors import InputError, require_choice, require_range
+from kindsort.particles.geometry import rotation_matrices
 from kindsort.particles.particle_set import ParticleSet
 from kindsort.particles.states import default
 from kindsort.particles.states.chunks import prepared
@@ -20,6 +21,7 @@ FEWEST_PARTICLES, FEWEST_PER_CLASS, MOST_CLASSES = 100, 50, 100
 MOST_DRAWS, MOST_EIGENVOLUMES = 100_000, 20
 # Bands in Fourier pixels: what is prepared unless asked otherwise, and what may be asked for.
 _RADIUS, _NARROWEST, _WIDEST, _WIDEST_BOOTSTRAP = 32, 4, 96, 16
+_SAME_POSE_DEGREES, _MOST_COPIES = 3, 240
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Settings:
     volumes: int = 1000
     eigenvolumes: int = 5
     seed: int = 0
+    no_ctf: bool = False
 
 
 def check(particles: ParticleSet, settings: Settings) -> None:
@@ -47,6 +50,11 @@ def check(particles: ParticleSet, settings: Settings) -> None:
         raise InputError(source, cause, "Give the output of a 3D refinement")
     if not particles.pixel_size_angstrom:
         raise InputError(source, "it gives no pixel size", "Add --pixel-size")
+    if particles.ctf is None and not settings.no_ctf:
+        remedy = "Give a table that has it, or add --no-ctf if the images need no correction"
+        raise InputError(
+            source, "it has no CTF (rlnDefocusU), so classes would follow defocus", remedy
+        )
     if n < FEWEST_PARTICLES:
         remedy = f"Give at least {FEWEST_PARTICLES}"
         raise InputError(source, f"{n} particles are too few to sort in 3D", remedy)
@@ -54,21 +62,15 @@ def check(particles: ParticleSet, settings: Settings) -> None:
     if classes is not None and not 1 <= classes <= most:
         cause = f"its {n} particles cannot bear {classes} classes"
         raise InputError(source, cause, f"Give --classes from 1 to {most}, or leave it out")
-    if settings.method not in METHODS:
-        raise InputError("--method", f"{settings.method!r} is unknown", "Give default or bootstrap")
+    require_choice("--method", settings.method, METHODS)
     point_group(settings.symmetry)
     width = particles.box * particles.pixel_size_angstrom
     widest = _WIDEST if settings.method == "default" else _WIDEST_BOOTSTRAP
     finest = width / min(widest, particles.box // 2 - 2 * (settings.method == "bootstrap"))
-    for option, value, low, high in (
-        ("--diameter", settings.diameter_angstrom, 0.2 * width, width),
-        ("--resolution", settings.resolution_angstrom, finest, width / _NARROWEST),
-        ("--eigenvolumes", settings.eigenvolumes, 1, MOST_EIGENVOLUMES),
-        ("--volumes", settings.volumes, settings.eigenvolumes + 2, MOST_DRAWS),
-    ):
-        if value is not None and not low * 0.999 <= value <= high * 1.001:
-            remedy = f"Give a value from {low:.6g} to {high:.6g}"
-            raise InputError(option, f"{value:g} is out of range for {source}", remedy)
+    require_range("--diameter", settings.diameter_angstrom, 0.2 * width, width)
+    require_range("--resolution", settings.resolution_angstrom, finest, width / _NARROWEST)
+    require_range("--eigenvolumes", settings.eigenvolumes, 1, MOST_EIGENVOLUMES)
+    require_range("--volumes", settings.volumes, settings.eigenvolumes + 2, MOST_DRAWS)
 
 
 def classify(
@@ -80,9 +82,13 @@ def classify(
     asked = settings.resolution_angstrom and width / settings.resolution_angstrom
     radius = min(max(round(asked or 0), _RADIUS), box // 2)
     with engine.stage("Reading the particles", 2):
-        data = prepared(engine, particles, radius)
+        # A row that is listed twice would find its own noise in its twin, and make a class of it.
+        distinct, twins = np.unique(_originals(particles), return_inverse=True)
+        if len(distinct) < len(particles):
+            check(particles[distinct], settings)
+        data = prepared(engine, particles[distinct], radius)
         diameter = settings.diameter_angstrom and settings.diameter_angstrom / width
-        outline = find_outline(data, box, diameter, settings.symmetry)
+        outline = find_outline(data, box, diameter, settings.symmetry, particles.source)
     if settings.method == "bootstrap":
         from kindsort.particles.states import bootstrap
 
@@ -107,7 +113,7 @@ def classify(
             seed=settings.seed,
         )
     del data
-    sorting = _in_order(sorting)
+    sorting = _in_order(sorting).for_rows(twins)
     with engine.stage("Making the class maps", len(sorting.probabilities)):
         maps = [
             reconstruct(
@@ -132,3 +138,20 @@ def _in_order(sorting: Sorting) -> Sorting:
     order = np.argsort(places if sorting.judgement.kind == "continuous" else -sizes, kind="stable")
     labels = order.argsort()[sorting.labels]
     return replace(sorting, labels=labels, probabilities=sorting.probabilities[order])
+
+
+def _originals(particles: ParticleSet) -> np.ndarray:
+    """(n,) for each row, the first that has the same image at nearly the same pose."""
+    assert particles.angles_degrees is not None
+    first, copies = np.arange(len(particles)), np.bincount(particles.image_ids).max()
+    if copies > 1:
+        rows = np.argsort(particles.image_ids, kind="stable")
+        ids, rotations = (
+            particles.image_ids[rows],
+            rotation_matrices(particles.angles_degrees[rows]),
+        )
+        for lag in range(1, min(copies, _MOST_COPIES)):
+            cosines = (np.einsum("nab,nab->n", rotations[lag:], rotations[:-lag]) - 1) / 2
+            same = (ids[lag:] == ids[:-lag]) & (cosines > np.cos(np.radians(_SAME_POSE_DEGREES)))
+            first[rows[lag:][same]] = rows[:-lag][same]
+    return first

@@ -180,9 +180,11 @@ def _assigned(probabilities: np.ndarray, coordinates: np.ndarray) -> tuple[np.nd
     for label in range(len(probabilities)):
         sizes = np.bincount(labels, minlength=len(probabilities))
         if sizes[label] < _SMALLEST_CLASS:
-            pair = [label, sizes.argmax()]
+            pair = [label, int(sizes.argmax())]
             members = np.flatnonzero(np.isin(labels, pair))
             order = coordinates[coordinates[:, members].var(1).argmax(), members].argsort()
-            labels[members[order]] = np.where(np.arange(len(order)) < len(order) // 2, *pair)
+            labels[members[order]] = np.where(
+                np.arange(len(order)) < len(order) // 2, label, pair[1]
+            )
             probabilities[pair] = probabilities[pair].mean(0)
     return labels, probabilities

@@ -45,11 +45,15 @@ class Outline:
         return soft_edge(grid.distance(), min(0.55 * self.diameter, 0.47), 0.06)
 
 
-def find_outline(data: Held, box: int, diameter: float | None, symmetry: str) -> Outline:
+def find_outline(
+    data: Held, box: int, diameter: float | None, symmetry: str, source: str
+) -> Outline:
     """Reconstruct and threshold; `diameter`, in box widths, is measured unless given."""
     radius = min(_RADIUS, box // 2)
     grid = Grid.for_band(box, radius, 1.5, symmetry)
     spectrum, precision = _reconstruction(data, grid, radius)
+    if not precision.any():
+        raise InputError(source, "its images are blank", "Check the extraction")
     if (order := len(point_group(symmetry))) > 1:
         plain = _signal(grid, *_reconstruction(data, replace(grid, symmetry="C1"), radius))
         if _signal(grid, spectrum, precision) / order < _SYMMETRIC_ABOVE * plain:

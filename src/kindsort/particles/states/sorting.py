@@ -1,7 +1,7 @@
 """What either method finds, before the full-size maps are made."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -50,6 +50,10 @@ class Sorting:
     """(n,) each particle's strength relative to the mean map."""
     angle_error_degrees: float | None = None
     """Root mean square error of the given orientations, where it can be told."""
+
+    def for_rows(self, rows: np.ndarray) -> Self:
+        each = ("labels", "probabilities", "coordinates", "contrasts")
+        return replace(self, **{name: getattr(self, name)[..., rows] for name in each})
 
 
 def judge(evidence: Evidence, real_components: int) -> Judgement:

@@ -21,6 +21,7 @@ FUNCTIONS = {
     "diff": "a",
     "einsum": "operands",
     "empty": "shape dtype",
+    "median": "a axis",
     "ones": "shape dtype",
     "ones_like": "a",
     "where": "condition x y",

@@ -24,8 +24,10 @@ def labels_of(
     particles: ParticleSet, source: LabelsArg, column: str
 ) -> tuple[tuple[str, ...], np.ndarray]:
     """The labels' names in order, and each particle's index among them, or -1 if it has none."""
-    assert particles.table
+    if particles.table is None and (source is None or isinstance(source, str | os.PathLike)):
+        raise InputError(particles.source, "a slice has no table", "Give a label for each particle")
     if source is None:
+        assert particles.table
         place, column = particles.source, column.lstrip("_")
         if column not in particles.table.particles:
             raise InputError(place, f"it has no {column}", "Give --labels FILE.csv, or --column")

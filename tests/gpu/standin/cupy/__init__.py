@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 
 # Each name with the first of CuPy's parameters, in order; no others are taken.
-UFUNCS = """abs absolute add cos divide equal exp floor less less_equal log matmul maximum multiply
-negative power sin sqrt square subtract""".split()  # noqa: SIM905
+UFUNCS = """abs absolute add cos divide equal exp floor less less_equal log matmul maximum minimum
+multiply negative power sin sqrt square subtract""".split()  # noqa: SIM905
 FUNCTIONS = {
     "arange": "start stop",
     "ascontiguousarray": "a dtype",

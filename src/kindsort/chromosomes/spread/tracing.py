@@ -44,7 +44,7 @@ def trace(maps: Maps) -> list[Track]:
     leaving = _WRONG_WAY_COST * (1 - outward @ (_STEPS.T / _LENGTHS)).clip(0)
     tracks = []
     for first, last, cost, path in _paths(costs, tips, leaving):
-        axis = _smoothed(path)
+        axis = _smoothed(path.astype(float))
         ends = [first, last]
         tracks.append(Track(axis, _evidence(maps, axis, cost, heats[ends], outward[ends])))
     return tracks
@@ -138,10 +138,12 @@ def _paths(
     return found
 
 
+@njit(nogil=True, cache=True)
 def _smoothed(path: np.ndarray) -> np.ndarray:
-    arc = np.r_[0, np.hypot(*np.diff(path, axis=0).T).cumsum()]
+    arc = np.zeros(len(path))
+    arc[1:] = np.sqrt(((path[1:] - path[:-1]) ** 2).sum(1)).cumsum()
     places = np.linspace(0, arc[-1], max(4, round(arc[-1]) + 1))
-    line = np.stack([np.interp(places, arc, side) for side in path.T], 1)
+    line = np.stack((np.interp(places, arc, path[:, 0]), np.interp(places, arc, path[:, 1])), 1)
     for _ in range(8):
         line[1:-1] = (line[:-2] + line[1:-1] + line[2:]) / 3
     return line

@@ -1,6 +1,5 @@
 """The command line: each command parses, calls one function, and prints."""
 
-import ctypes
 import gc
 import io
 import os
@@ -10,6 +9,7 @@ import sys
 import typer
 
 from kindsort import __version__
+from kindsort.allocator import keep_freed_memory
 from kindsort.cli import chromosome_models, classify2d, karyotype, lvq, pipelines, states
 from kindsort.errors import InputError
 
@@ -43,11 +43,7 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, so searching them often is wasted.
     gc.set_threshold(20_000)
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        # Keep each pass's scratch arrays for the next; fresh pages cost a tenth of a run.
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 2**27)
-        mallopt(mmap_threshold, 2**25)
+    keep_freed_memory()
 
 
 def main() -> None:

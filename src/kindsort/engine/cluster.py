@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import reduce
-from itertools import cycle
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any
 
+from kindsort.allocator import keep_freed_memory
 from kindsort.engine.device import require_gpu
 from kindsort.engine.task import Kept, Pass
 from kindsort.engine.trees import add, size_in_bytes
@@ -56,48 +58,53 @@ class Cluster:
         if set(versions.values()) != {_version()}:
             remedy = "Start the workers from the same installation"
             raise InputError(name, f"not every worker has kindsort {_version()}", remedy)
+        self._client.run(keep_freed_memory)
         if gpu:
             try:
                 self._client.run(require_gpu)
             except InputError as error:
                 option, cause, remedy = error.args
                 raise InputError(option, f"on a worker of {name}, {cause}", remedy) from None
+        # One seat for each thread. They stay as they are, and with them the order of every sum.
+        threads = sorted(self._client.nthreads().items())
+        self._seats = [worker for worker, count in threads for _ in range(count)]
 
     def stream(self, work: Pass, tick: Callable[[], None]) -> Iterator[Any]:
-        futures, _ = self._submit(work)
-        self._wait(futures, tick)
-        return (parcel.value for parcel in self._client.gather(futures))
+        futures = self._submit(work, 1)
+        self._wait(futures, tick, len(work.items))
+        return (parcel.value for parcel in self._client.gather(futures, direct=True))
 
     def sum(self, work: Pass, tick: Callable[[], None]) -> Any:
-        futures, _ = self._submit(work)
+        futures = self._submit(work, _FAN_IN)
         while len(futures) > _FAN_IN:
-            groups = [futures[start : start + _FAN_IN] for start in range(0, len(futures), _FAN_IN)]
+            groups = _runs(futures, _FAN_IN)
             futures = [self._client.submit(_total, *group, pure=False) for group in groups]
         self._wait(futures, tick, len(work.items))
-        return _total(*self._client.gather(futures)).value
+        return _total(*self._client.gather(futures, direct=True)).value
 
     def hold(self, work: Pass, names: list[str], tick: Callable[[], None]) -> list[Kept]:
-        futures, workers = self._submit(work)
-        self._wait(futures, tick)
-        return list(map(Kept, names, zip(futures, workers, strict=True)))
+        futures = self._submit(work, 1)
+        self._wait(futures, tick, len(work.items))
+        return list(map(Kept, names, zip(futures, self._seats_of(work), strict=True)))
 
-    def _submit(self, work: Pass) -> tuple[list, list[str]]:
-        """Each call goes where its chunk is; new chunks are dealt out by thread."""
-        client = self._client
+    def _seats_of(self, work: Pass) -> list[int]:
+        """A call goes where its chunk is. New chunks are dealt out in runs of equal length."""
         if work.reads_input:
-            threads = sorted((n, a) for a, count in client.nthreads().items() for n in range(count))
-            turns = cycle([address for _, address in threads] or [""])
+            return [n * len(self._seats) // len(work.items) for n in range(len(work.items))]
+        return [next(p.place[1] for p in item if isinstance(p, Kept)) for item in work.items]
+
+    def _submit(self, work: Pass, together: int) -> list:
+        """One task for each run of up to `together` calls in one seat, which gives their sum."""
         shared = _Parcel((work.function, work.shared))
-        if len(work.items) > 2 and size_in_bytes(list(work.shared.values())) > 2**16:
-            shared = client.submit(_same, shared, pure=False)
-        futures, workers = [], []
-        for item in work.items:
-            held = [part.place[1] for part in item if isinstance(part, Kept)]
-            workers.append(held[0] if held else next(turns))
-            parts = [p.place[0] if isinstance(p, Kept) else _Parcel(p) for p in item]
-            placing = {"workers": workers[-1:], "allow_other_workers": True}
-            futures.append(client.submit(_call, shared, *parts, pure=False, **placing))
-        return futures, workers
+        if len(self._seats) > 2 and size_in_bytes(list(work.shared.values())) > 2**16:
+            shared = self._client.submit(_same, shared, pure=False)  # to leave the client once
+        futures = []
+        for seat, own in groupby(zip(self._seats_of(work), work.items, strict=True), itemgetter(0)):
+            placing = {"workers": [self._seats[seat]], "allow_other_workers": True, "pure": False}
+            for run in _runs([item for _, item in own], together):
+                parts = [p.place[0] if isinstance(p, Kept) else _Parcel(p) for p in chain(*run)]
+                futures.append(self._client.submit(_calls, shared, len(run[0]), *parts, **placing))
+        return futures
 
     def _require_workers(self) -> None:
         try:
@@ -114,7 +121,7 @@ class Cluster:
             except TimeoutError:
                 self._require_workers()
 
-    def _wait(self, futures: list, tick: Callable[[], None], ticks: int | None = None) -> None:
+    def _wait(self, futures: list, tick: Callable[[], None], ticks: int) -> None:
         for future in futures:
             try:
                 if self._outcome(future):
@@ -122,7 +129,7 @@ class Cluster:
             except self._lost:
                 remedy = "Look at the cluster's logs, give workers more memory, and run again"
                 raise InputError(self._name, "the cluster lost the work", remedy) from None
-            for _ in range((ticks or len(futures)) // len(futures)):
+            for _ in range(ticks // len(futures)):
                 tick()
 
 
@@ -136,9 +143,14 @@ def _same(parcel: _Parcel) -> _Parcel:
     return parcel
 
 
-def _call(shared: _Parcel, *parts: _Parcel) -> _Parcel:
+def _runs(items: list, length: int) -> list[list]:
+    return [items[start : start + length] for start in range(0, len(items), length)]
+
+
+def _calls(shared: _Parcel, arguments_each: int, *parts: _Parcel) -> _Parcel:
     function, keywords = shared.value
-    return _Parcel(function(*(part.value for part in parts), **keywords))
+    items = _runs([part.value for part in parts], arguments_each)
+    return _Parcel(reduce(add, (function(*item, **keywords) for item in items)))
 
 
 def _total(first: _Parcel, *rest: _Parcel) -> _Parcel:

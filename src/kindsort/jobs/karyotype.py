@@ -137,7 +137,9 @@ def _run_cell(
 ) -> _Outcome:
     try:
         reading = read_cell(source, name, model)
-    except InputError as error:
+    except (OSError, ValueError, ArithmeticError, LookupError) as fault:  # the batch goes on
+        unforeseen = InputError(name, f"it could not be analysed ({fault})", "Check its pictures")
+        error = fault if isinstance(fault, InputError) else unforeseen
         return _Outcome(Cell(name, [], "", [str(error).rstrip(".")]), error=error)
     cell = corrections.apply(reading.cell) if corrections else reading.cell
     if not draw:

@@ -35,7 +35,7 @@ class ClassMap:
 def reconstruct(
     engine: Engine, particles: ParticleSet, *, size: int, symmetry: str, diameter: float, sign: int
 ) -> ClassMap:
-    """Direct Fourier inversion at the given poses, times `sign`, in chunks of at most `size`.
+    """Direct Fourier inversion at the given poses, times `sign`, for one class of a set of `size`.
 
     `diameter`, in box widths, is that of the sphere for the FSC.
     """
@@ -43,7 +43,10 @@ def reconstruct(
     # Padding lessens the interpolation's errors, but a large box cannot afford it.
     padded = 2 * fft.next_fast_len(-(-3 * box // 4)) if box <= 160 else box + box % 2
     grid = Grid(box, padded, padded / box, symmetry)
-    parts = [particles[rows] for rows in row_ranges(len(particles), 2 * chunk_size(size))]
+    pairs = max(round(len(particles) / (4 * chunk_size(size))), 1)  # an odd part would run alone
+    parts = [
+        particles[rows] for rows in row_ranges(len(particles), -(-len(particles) // (2 * pairs)))
+    ]
     sums = empty_sums(grid, 2, 2)  # takes no memory until it is written to
     if parts:
         with engine.sparingly(sums.nbytes + 16 * _SAMPLES_AT_ONCE):

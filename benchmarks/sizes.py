@@ -59,7 +59,7 @@ def particle_job(job, sets, folder):
             api = f", Python {api:.1f} s"
         print(
             f"{job}, {count:,} of {box} px, {classes} classes: {usage.seconds:.1f} s{api},"
-            f" floor {floor:.2f} s; {usage.peak_gb:.2f} GB; impurity {impurity:.1%}",
+            f" floor {floor:.2f} s; impurity {impurity:.1%}",
             flush=True,
         )
 
@@ -76,7 +76,7 @@ def cells(folder):
         paths = [folder / f"{number}" for number in range(count)]
         usage = command("karyotype", *paths, "-o", folder / "out", "--overwrite")
         right = pd.read_csv(folder / "out" / "cells.csv").karyotype.isin(["46,XX", "46,XY"]).mean()
-        print(f"{count} cells: {usage.seconds:.1f} s; {usage.peak_gb:.2f} GB; {right:.0%} right")
+        print(f"{count} cells: {usage.seconds:.1f} s; {right:.0%} right")
 
 
 def others(folder):

@@ -151,3 +151,13 @@ def test_real_q_banded_cells(shared_data, tmp_path):
     cells = kindsort.karyotype(list(folders)).cells
     assert [cell.banding for cell in cells] == ["Q", "Q"]
     assert [call.label for cell in cells for call in cell.calls] == [row["label"] for row in rows]
+
+
+def test_processes_give_what_threads_give(images, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cells = [save(tmp_path / "cell", images).name, "missing.png"]
+    threads = kindsort.karyotype(cells, threads=2)
+    monkeypatch.setattr("kindsort.jobs.karyotype._WORTH_PROCESSES", 0)
+    processes = kindsort.karyotype(cells, "out", threads=2)
+    assert processes.cell_table() == threads.cell_table()
+    assert processes.chromosome_table()["label"] == threads.chromosome_table()["label"]

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from kindsort.allocator import keep_freed_memory
 from kindsort.engine.cache import Cache
 from kindsort.engine.cluster import Cluster
 from kindsort.engine.device import CALL_BYTES, DEVICES, brought_home, lodged, on_gpu, require_gpu
@@ -150,6 +151,18 @@ class Engine:
         """Each chunk's result in turn, made on this machine with only a few in memory."""
         work = _pass(function, each, shared)
         return self._local.stream(work, self._ticker(work))
+
+    def apart(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
+        """`map` in processes, for work that holds the interpreter's lock. They take a second or
+        two to start."""
+        from loky import ProcessPoolExecutor  # unlike Python's own, it reruns no calling script
+
+        work = _pass(function, each, shared)
+        one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+        count = min(self.threads, len(work.items))
+        with ProcessPoolExecutor(count, env=one_thread, initializer=keep_freed_memory) as pool:
+            runner = Threads(pool, 3 * count, 0, self._cache, False)
+            return list(runner.stream(work, self._ticker(work)))
 
     def here(self, function: Callable[[Any], T], items: Iterable) -> list[T]:
         """Map any function, such as one on whole volumes, on this machine's threads."""

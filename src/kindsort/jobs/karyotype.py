@@ -21,6 +21,8 @@ from kindsort.output import PathArg, check_folder, new_folder, write_csv
 from kindsort.report.karyogram import drawing_scale, karyogram_png, upright
 from kindsort.report.karyotype import View, view_of, write_report
 
+_WORTH_PROCESSES = 40  # folders of chromosomes
+
 CellArg = PathArg | np.ndarray | Sequence[np.ndarray]
 
 
@@ -81,7 +83,9 @@ def karyotype(
         verdicts.check_cells(list(sources))
     loaded = load_model(model)
     with Engine(threads, progress) as engine, engine.stage("Classifying"):
-        outcomes = engine.map(
+        # A picture may be a whole spread, which takes as long as several folders.
+        load = sum(1 if path.is_dir() else 6 for path in paths)
+        outcomes = (engine.apart if engine.threads > 1 and load > _WORTH_PROCESSES else engine.map)(
             _run_cell,
             list(sources),
             list(sources.values()),

@@ -16,7 +16,7 @@ from kindsort.particles.states.chunks import Band, Held
 from kindsort.particles.states.limit import Covariance, sampling_weights
 from kindsort.particles.states.outline import Outline
 from kindsort.particles.states.search import threshold
-from kindsort.particles.states.sorting import Sorting, judge
+from kindsort.particles.states.sorting import Judgement, Sorting
 
 # The paper filters at 0.1 cycles a pixel. It reduces its images first, and so do we.
 _CYCLES_PER_PIXEL, _LARGEST_BOX = 0.1, 100
@@ -108,6 +108,7 @@ class Bootstrap:
 def sort_particles(
     data: Held,
     outline: Outline,
+    judgement: Judgement,
     *,
     cutoff: float | None,
     draws: int,
@@ -137,14 +138,13 @@ def sort_particles(
         products /= lengths * lengths[:, None]
         fit = Evidence(products[2:, 2:], products[2:, 0] - products[2:, 1])
         alphas = fit.least_squares(1e-9 * fit.precision.max())
-        # The paper is told the number of classes; judging it takes the noise's size as well.
+        # The paper gives no probabilities; they take the noise's size as well.
         misfit = 2 - 2 * products[0, 1] - (alphas * fit.score).sum(0)
         noise = np.median(misfit) / (np.pi * cutoff**2)
         limit = bootstrap.limit()
         eigenvalues, null = limit.eigenvectors(seed)[0], limit.scrambled(seed).eigenvectors(seed)[0]
         real = min(int((eigenvalues > threshold(len(data)) * null[0]).sum()), components)
         evidence = Evidence(fit.precision / noise, fit.score / noise)
-        judgement = judge(evidence, real)
         classes = classes or judgement.classes
         labels = KMeans(classes, n_init=10, random_state=seed % 2**32).fit_predict(alphas.T)
         clusters = Mixture.of_classes(evidence, np.eye(classes)[:, labels])

@@ -89,25 +89,26 @@ def classify(
         data = prepared(engine, particles[distinct], radius)
         diameter = settings.diameter_angstrom and settings.diameter_angstrom / width
         outline = find_outline(data, box, diameter, settings.symmetry, particles.source)
-    if settings.method == "bootstrap":
+    published = settings.method == "bootstrap"
+    sorting = default.sort_particles(
+        data,
+        outline,
+        radius=radius if published else min(round(asked or radius), radius),
+        whole_band=bool(asked) and not published,
+        classes=None if published else settings.classes,
+        mask=mask,
+        seed=settings.seed,
+    )
+    if published:  # it has no way of its own to count the states
         from kindsort.particles.states import bootstrap
 
         sorting = bootstrap.sort_particles(
             data,
             outline,
+            sorting.judgement,
             cutoff=asked,
             draws=settings.volumes,
             components=settings.eigenvolumes,
-            classes=settings.classes,
-            mask=mask,
-            seed=settings.seed,
-        )
-    else:
-        sorting = default.sort_particles(
-            data,
-            outline,
-            radius=min(round(asked or radius), radius),
-            whole_band=bool(asked),
             classes=settings.classes,
             mask=mask,
             seed=settings.seed,

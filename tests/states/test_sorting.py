@@ -9,6 +9,7 @@ from scipy.stats import spearmanr
 import kindsort
 from kindsort.engine import Engine
 from kindsort.jobs.simulate import Simulation
+from kindsort.particles.fourier import half_disc
 from kindsort.particles.geometry import distance_from_centre, euler_angles, rotation_matrices
 from kindsort.particles.simulation.phantoms import phantom_maps
 from kindsort.particles.slices.grid import Grid
@@ -185,3 +186,16 @@ def test_what_cannot_be_sorted_or_written_is_refused(imaged, tmp_path):
     ):
         with pytest.raises(kindsort.InputError, match=message):
             kindsort.classify3d(given, output)
+
+
+@pytest.mark.parametrize("phantom", ["one-state", "two-state"])
+@pytest.mark.parametrize("processing", ["masked", "low-passed"])
+def test_earlier_processing_of_the_images_changes_no_verdict(imaged, phantom, processing):
+    maps = phantom_maps(phantom, 32)
+    particles, _ = imaged(maps, 1200, 0.6)
+    if processing == "masked":
+        images = particles.images * (distance_from_centre(32, 2) < 13)
+    else:
+        disc = half_disc(32, 11)
+        images = disc.inverse(disc.transform(particles.images))
+    assert len(kindsort.classify3d(replace(particles, images=images)).maps) == len(maps)

@@ -111,6 +111,7 @@ def sort_particles(
     judgement: Judgement,
     *,
     cutoff: float | None,
+    widest: int,
     draws: int,
     components: int,
     classes: int | None,
@@ -121,6 +122,7 @@ def sort_particles(
     from sklearn.cluster import KMeans
 
     cutoff = cutoff or max(_CYCLES_PER_PIXEL * min(outline.grid.box, _LARGEST_BOX), _EDGE)
+    cutoff = min(cutoff, widest - _EDGE / 2)
     radius = Bootstrap.radius(cutoff)
     grid = Grid.for_band(outline.grid.box, radius, 1.5, outline.grid.symmetry)
     region = outline.sphere(grid) if mask is None else grid.mask_from_map(mask)

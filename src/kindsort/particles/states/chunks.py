@@ -19,6 +19,7 @@ contrast less one, errors of the given angles as a rotation vector in radians, a
 any components outside the mask."""
 
 _USUAL_EXCESS = 2
+_SAMPLES_IN_CHUNK = 2**23  # 100 MB
 _PIXELS_AT_ONCE = 2**19
 
 T = TypeVar("T")
@@ -115,7 +116,8 @@ def chunk_size(count: int) -> int:
 
 def prepared(engine: Engine, particles: ParticleSet, radius: int) -> Held:
     """The particles' transforms out to a radius in Fourier pixels."""
-    rows = row_ranges(len(particles), chunk_size(len(particles)))
+    most = _SAMPLES_IN_CHUNK // len(half_disc(particles.box, radius))
+    rows = row_ranges(len(particles), min(chunk_size(len(particles)), most))
     chunks = engine.hold(_prepare, [particles[r] for r in rows], radius=radius)
     return Held(engine, chunks, rows, particles.image_ids)
 
@@ -133,8 +135,10 @@ def _prepare(particles: ParticleSet, *, radius: int) -> Chunk:
     ctf = xp.empty(values.shape, np.float32)
     for rows in batches(particles):
         part, ctf[rows] = particles[rows].spectra(disc)
-        outer = part[:, len(disc) // 4 :].view(np.float32)
-        level = np.sqrt(np.einsum("nm,nm->n", outer, outer) / outer.shape[1])
+        # The outer samples are nearly all noise, unless a low-pass filter has emptied them.
+        outer, whole = (part[:, start:].view(np.float32) for start in (len(disc) // 4, 1))
+        powers = [np.einsum("nm,nm->n", parts, parts) / parts.shape[1] for parts in (outer, whole)]
+        level = np.sqrt(np.maximum(powers[0], powers[1] / 30))
         blank = level <= 1e-6 * np.abs(part[:, 0])
         values[rows] = part * (1 / np.where(blank, np.inf, level))[:, None]
         ctf[rows][blank] = 0

@@ -11,6 +11,7 @@ from kindsort.particles.particle_set import ParticleSet
 from kindsort.particles.states import default
 from kindsort.particles.states.chunks import prepared
 from kindsort.particles.states.maps import reconstruct
+from kindsort.particles.states.noise import survey_noise
 from kindsort.particles.states.outline import find_outline
 from kindsort.particles.states.result import States
 from kindsort.particles.states.sorting import Sorting
@@ -86,9 +87,11 @@ def classify(
         distinct, twins = np.unique(_originals(particles), return_inverse=True)
         if len(distinct) < len(particles):
             check(particles[distinct], settings)
+        radius, excess = survey_noise(particles, radius)
         data = prepared(engine, particles[distinct], radius)
         diameter = settings.diameter_angstrom and settings.diameter_angstrom / width
-        outline = find_outline(data, box, diameter, settings.symmetry, particles.source)
+        outline = find_outline(data, box, radius, diameter, settings.symmetry, particles.source)
+        outline = replace(outline, noise_excess=excess)
     published = settings.method == "bootstrap"
     sorting = default.sort_particles(
         data,
@@ -107,6 +110,7 @@ def classify(
             outline,
             sorting.judgement,
             cutoff=asked,
+            widest=radius,
             draws=settings.volumes,
             components=settings.eigenvolumes,
             classes=settings.classes,

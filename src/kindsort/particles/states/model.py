@@ -36,7 +36,7 @@ class Model:
         # Interpolation errors grow with the share of the padded grid that the particle fills.
         padding = float(np.clip(round(1.85 * self.diameter, 1), 1.2, 1.8))
         self.grid = Grid.for_band(box, radius, padding, outline.grid.symmetry)
-        self.band = Band.flat(box, radius)
+        self.band, self.noise_excess = Band.flat(box, radius), outline.noise_excess
         self.nuisances = Nuisances.none(len(data))
         self.mean = np.zeros((self.grid.size,) * 3, np.float32)
         self.background = self.components = self._echoes = self.mean[None][:0]
@@ -72,7 +72,7 @@ class Model:
             passes.gradient, *self._fit(), band=self.band, **self._volumes()
         )
         steps, weights = separated(sums, count, count)
-        noise = np.where(power > 0, power / n, 1).astype(np.float32)
+        noise = np.where(power > 0, self.noise_excess * power / n, 1).astype(np.float32)
         self.band = replace(self.band, weights=self.band.weights / np.sqrt(noise))
         noise = noise[np.minimum(grid.shell(), self.band.radius)]
 

@@ -28,6 +28,8 @@ class Outline:
     diameter: float
     """In box widths."""
     dark: bool
+    noise_excess: float = 1.0
+    """See `noise.Noise`."""
 
     def envelope(self, grid: Grid) -> np.ndarray:
         """The body, widened and with a soft edge."""
@@ -46,10 +48,13 @@ class Outline:
 
 
 def find_outline(
-    data: Held, box: int, diameter: float | None, symmetry: str, source: str
+    data: Held, box: int, widest: int, diameter: float | None, symmetry: str, source: str
 ) -> Outline:
-    """Reconstruct and threshold; `diameter`, in box widths, is measured unless given."""
-    radius = min(_RADIUS, box // 2)
+    """Reconstruct and threshold; `diameter`, in box widths, is measured unless given.
+
+    The data reach out to `widest` Fourier pixels.
+    """
+    radius = min(_RADIUS, widest)
     grid = Grid.for_band(box, radius, 1.5, symmetry)
     spectrum, precision = _reconstruction(data, grid, radius)
     if not precision.any():

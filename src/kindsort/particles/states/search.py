@@ -33,8 +33,10 @@ class Search:
         gain = soft_edge(grid.frequency(), 0.7 * radius, 0.4 * radius)
         gain /= np.sqrt(weights + 0.3 * typical + 1e-9)
         root = np.sqrt(model.grid.resampled_mask(mask, grid))
-        self._covariance = Covariance(residuals, grid, gain, root).without_own_noise()
-        noise = self._covariance.scrambled(seed).eigenvectors(seed)[0]
+        covariance = Covariance(residuals, grid, gain, root).without_own_noise()
+        # Scrambling spreads the noise evenly over the box, even if the images were masked.
+        noise = model.noise_excess * covariance.scrambled(seed).eigenvectors(seed)[0]
+        self._covariance = replace(covariance, own=model.noise_excess * covariance.own)
         self._unit = max(float(noise[0]), 1e-30)
         self.noise = noise / self._unit
         self.eigenvalues: list[float] = []

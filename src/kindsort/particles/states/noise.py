@@ -16,7 +16,7 @@ class Noise(NamedTuple):
     radius: int
     """In Fourier pixels; beyond it a low-pass filter has left nothing to compare a model with."""
     excess: float
-    """The variance on the particle over its mean in the box: above one if the corners are masked."""
+    """The variance on the particle over its mean in the box: above one if it was masked."""
 
 
 def survey_noise(particles: ParticleSet, radius: int) -> Noise:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import fft
 
 from kindsort.particles.fourier import resampling_matrix
+from kindsort.particles.geometry import soft_edge
 
 _AXES = (-3, -2, -1)
 _GRIDS_IN_A_RUN = 8
@@ -76,6 +77,10 @@ class Grid:
         """What trilinear interpolation in Fourier space multiplies a volume by."""
         x, y, z = (np.sinc(x / self.padding) ** 2 for x in self.positions())
         return x * y * z
+
+    def sphere(self, radius_widths: float = 0.5) -> np.ndarray:
+        """A soft spherical mask, no larger than the box holds."""
+        return soft_edge(self.distance(), min(radius_widths, 0.47), 0.06)
 
     def forward(self, volumes: np.ndarray) -> np.ndarray:
         return fft.rfftn(volumes, axes=_AXES)

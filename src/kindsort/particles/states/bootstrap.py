@@ -39,7 +39,7 @@ class Bootstrap:
         self._slices = self._residuals = self._without(None)
         weight = sampling_weights(self._slices, grid)
         self._floor = 1e-4 * np.median(weight[grid.frequency() < cutoff])
-        self._mean, inside = np.zeros_like(mask), soft_edge(grid.distance(), 0.47, 0.06)
+        self._mean, inside = np.zeros_like(mask), grid.sphere()
         for _ in range(3):
             (spectrum,), _ = self._sums(np.ones((1, len(data))))
             self._mean += grid.inverse(spectrum / (weight + self._floor)) * inside / grid.fading()

@@ -12,7 +12,6 @@ from dataclasses import replace
 import numpy as np
 
 from kindsort.learn.mixture import Evidence, Posterior
-from kindsort.particles.geometry import soft_edge
 from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.slices import interleaved, projectable, separated
 from kindsort.particles.states import passes
@@ -47,10 +46,8 @@ class Model:
         self._look(data.some(_PARTICLES_FOR_SPREADS))
         for _ in range(_MOST_ALIGNMENTS):
             self._look(data)
-            before, self.nuisances = (
-                self.nuisances,
-                self.nuisances.moved(self._slopes, self.positions),
-            )
+            before = self.nuisances
+            self.nuisances = before.moved(self._slopes, self.positions)
             self.refit_volumes()
             if self.nuisances.distance(before) < _ALIGNED:
                 break
@@ -81,8 +78,8 @@ class Model:
             precision, divisor = weight / (2 * noise), np.maximum(weight, 1e-6 * weight.max())
             if not index:
                 spectrum = grid.forward(self.mean * grid.fading()) + steps[0] / divisor
-                inside = soft_edge(grid.distance(), 0.47, 0.06)
-                return filter_by_shell(grid, spectrum, precision) * inside / grid.fading(), None
+                volume = filter_by_shell(grid, spectrum, precision)
+                return volume * grid.sphere() / grid.fading(), None
             old, echo = self.components[index - 1], self._echoes[index - 1]
             step = steps[index] - weights[0] * grid.forward(echo * grid.fading())
             spectrum = grid.forward(old * grid.fading()) + step / divisor

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kindsort.errors import InputError
-from kindsort.particles.geometry import soft_edge
 from kindsort.particles.slices.grid import Grid
 from kindsort.particles.slices.slices import separated
 from kindsort.particles.states import passes
@@ -44,7 +43,7 @@ class Outline:
         return (_WEIGHT_OUTSIDE + (1 - _WEIGHT_OUTSIDE) * weights) * self.sphere(grid)
 
     def sphere(self, grid: Grid) -> np.ndarray:
-        return soft_edge(grid.distance(), min(0.55 * self.diameter, 0.47), 0.06)
+        return grid.sphere(0.55 * self.diameter)
 
 
 def find_outline(

@@ -20,9 +20,9 @@ from scipy import ndimage
 from timing import kindsort as command
 
 import kindsort
-from kindsort.particles.fourier import half_disc
-from kindsort.particles.geometry import distance_from_centre, soft_edge
-from kindsort.particles.read import read_particles
+from kindsort.particles.data.geometry import distance_from_centre, soft_edge
+from kindsort.particles.fourier.disc import half_disc
+from kindsort.particles.io.read import read_particles
 
 RELION_PARTICLES = 200
 

@@ -15,8 +15,8 @@ from scipy import ndimage
 
 import kindsort
 from kindsort.output import write_csv
-from kindsort.particles.formats.mrc import write_mrc
-from kindsort.particles.geometry import distance_from_centre, rotation_matrices
+from kindsort.particles.data.geometry import distance_from_centre, rotation_matrices
+from kindsort.particles.io.mrc import write_mrc
 
 BOX, PIXEL_ANGSTROM, SNR = 64, 4.0, 0.25
 TOP, SIDE = (0, 0), (0, 90)

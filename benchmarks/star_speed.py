@@ -21,7 +21,7 @@ blocks = starfile.read("all.star")
 blocks["particles"] = blocks["particles"].query("rlnClassNumber <= 2")
 starfile.write(blocks, "starfile.star")
 """
-READ_SET = "from kindsort.particles.read import *; read_particles('all.star', missing=[])"
+READ_SET = "from kindsort.particles.io.read import *; read_particles('all.star', missing=[])"
 OPTICS = """
 # version 30001
 

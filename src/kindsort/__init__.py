@@ -17,7 +17,7 @@ _EXPORTS = {
     "classify3d": "jobs.classify3d",
     "select": "jobs.select",
     "describe": "jobs.describe",
-    "read_particles": "particles.read",
+    "read_particles": "particles.io.read",
     "simulate": "jobs.simulate",
     "demo": "jobs.demo",
 }

@@ -11,8 +11,8 @@ import pytest
 import kindsort
 from kindsort.engine import Engine, cache, engine, trees
 from kindsort.engine.resources import memory_in_bytes
-from kindsort.particles.formats.stack import Stack
-from kindsort.particles.states.chunks import Band, Chunk
+from kindsort.particles.class3d.chunks import Band, Chunk
+from kindsort.particles.io.stack import Stack
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ import pytest
 
 import kindsort
 from kindsort.engine import cluster as cluster_module
-from kindsort.particles.formats.mrc import write_mrc
-from kindsort.particles.read import read_particles
+from kindsort.particles.io.mrc import write_mrc
+from kindsort.particles.io.read import read_particles
 
 distributed = pytest.importorskip("distributed")
 

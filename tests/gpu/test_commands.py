@@ -10,15 +10,15 @@ import pytest
 import kindsort
 from kindsort.engine import Engine
 from kindsort.errors import InputError
-from kindsort.particles.read import read_particles
-from kindsort.particles.slices.grid import Grid
-from kindsort.particles.states import passes
-from kindsort.particles.states.chunks import Band, prepared
-from kindsort.particles.views import search
-from kindsort.particles.views.basis import basis_of
-from kindsort.particles.views.matches import Templates
-from kindsort.particles.views.prepare import Preparation, prepare
-from kindsort.particles.views.survey import survey_of
+from kindsort.particles.class2d import search
+from kindsort.particles.class2d.basis import basis_of
+from kindsort.particles.class2d.matches import Templates
+from kindsort.particles.class2d.prepare import Preparation, prepare
+from kindsort.particles.class3d import passes
+from kindsort.particles.class3d.chunks import Band, prepared
+from kindsort.particles.fourier.grid import Grid
+from kindsort.particles.io.read import read_particles
+from kindsort.particles.preprocess.survey import survey_of
 
 
 def on_both(job, *arguments, **options):

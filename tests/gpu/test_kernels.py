@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from kindsort.particles.ctf import Ctf
-from kindsort.particles.fourier import half_disc
-from kindsort.particles.slices.grid import Grid
-from kindsort.particles.slices.slices import Slices, interleaved
-from kindsort.particles.states.chunks import Band, Chunk
-from kindsort.particles.views import kernels as view_kernels
+from kindsort.particles.class2d import kernels as view_kernels
+from kindsort.particles.class3d.chunks import Band, Chunk
+from kindsort.particles.data.ctf import Ctf
+from kindsort.particles.fourier.disc import half_disc
+from kindsort.particles.fourier.grid import Grid
+from kindsort.particles.fourier.slices import Slices, interleaved
 
 COUNT, CHANNELS = 23, 6
 
@@ -51,7 +51,7 @@ def slices():
 
 @pytest.fixture
 def volumes(grid, monkeypatch):
-    monkeypatch.setattr("kindsort.particles.slices.gpu_kernels._SAMPLES_AT_ONCE", 8000)
+    monkeypatch.setattr("kindsort.particles.fourier.gpu_kernels._SAMPLES_AT_ONCE", 8000)
     return interleaved(grid.forward(noise(CHANNELS, *[grid.size] * 3)))
 
 
@@ -94,7 +94,7 @@ def test_spread_at_any_scale_and_to_the_same_bits(cupy, slices, grid, scale):
 
 @pytest.mark.parametrize("box", [16, 21])
 def test_add_turned_and_add_rows(cupy, box):
-    from kindsort.particles.views import gpu_kernels
+    from kindsort.particles.class2d import gpu_kernels
 
     images, slots = noise(COUNT, box, box), np.arange(COUNT) % 3
     angles = np.linspace(0, 11 * np.pi / 2, COUNT)  # every other one is a multiple of 90 degrees

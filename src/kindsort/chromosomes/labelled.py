@@ -67,7 +67,7 @@ def summarise(chromosomes: list[Chromosome]) -> tuple[np.ndarray, np.ndarray, np
     return *stack(chromosomes), spans[:, 0] / (np.hypot(*spans.T) + 1e-9)
 
 
-def turned(image: np.ndarray, degrees: float, light: bool) -> np.ndarray:
+def rotated(image: np.ndarray, degrees: float, light: bool) -> np.ndarray:
     """A grey picture turned about its middle, on a larger sheet of its background."""
     low, high = float(image.min()), float(image.max())
     sheet = Image.fromarray(np.asarray(image, np.float32)).rotate(
@@ -81,7 +81,7 @@ def _measure_cell(files: list[Path], angles: np.ndarray) -> tuple[np.ndarray, ..
     light = are_light(images)
     return summarise(
         [
-            measure_single(turned(image, angle, light) if angle else image, light, file)
+            measure_single(rotated(image, angle, light) if angle else image, light, file)
             for image, angle, file in zip(images, angles, files, strict=True)
         ]
     )

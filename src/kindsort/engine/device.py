@@ -49,20 +49,20 @@ def on_gpu(work: Pass, finish: Callable[[Any], Any] | None) -> Pass:
     return replace(work, function=_GpuCall(work.function, held, finish))
 
 
-def brought_home(tree: Any) -> Any:
+def to_host(tree: Any) -> Any:
     return with_leaves(on_host, tree)
 
 
-def lodged(chunk: Any) -> Any:
+def to_device(chunk: Any) -> Any:
     """A chunk on the GPU if that leaves room to work, and else on the host."""
     import cupy
 
     free_bytes, total_bytes = cupy.cuda.runtime.memGetInfo()
     free_bytes += cupy.get_default_memory_pool().free_bytes()
-    return _moved(chunk) if free_bytes > total_bytes * _WORKING_SHARE else brought_home(chunk)
+    return _moved(chunk) if free_bytes > total_bytes * _WORKING_SHARE else to_host(chunk)
 
 
-def is_lodged(chunk: Any) -> bool:
+def is_on_device(chunk: Any) -> bool:
     return any(map(is_on_gpu, leaves(chunk)))
 
 

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from kindsort.allocator import keep_freed_memory
 from kindsort.engine.cache import Cache
 from kindsort.engine.cluster import Cluster
-from kindsort.engine.device import CALL_BYTES, DEVICES, brought_home, lodged, on_gpu, require_gpu
+from kindsort.engine.device import CALL_BYTES, DEVICES, on_gpu, require_gpu, to_device, to_host
 from kindsort.engine.progress import Progress, no_progress
 from kindsort.engine.resources import available_cores, memory_in_bytes
 from kindsort.engine.task import Pass
@@ -123,23 +123,19 @@ class Engine:
 
     def map(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
         """Each chunk's result, which should be small."""
-        work = self._placed(_pass(function, each, shared), brought_home)
+        work = self._placed(_pass(function, each, shared), to_host)
         return self._remembered("map", work, lambda *both: list(self._runner.stream(*both)))
 
     def sum(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> T:
         """The sum of the chunks' results: arrays, numbers, lists or plain tuples of them."""
-        work = self._placed(
-            _pass(function, each, shared), brought_home if self._scheduler else None
-        )
+        work = self._placed(_pass(function, each, shared), to_host if self._scheduler else None)
         if self._gpu:  # this machine's GPU also forms the sum
-            return self._remembered(
-                "sum", work, lambda *both: brought_home(self._runner.sum(*both))
-            )
+            return self._remembered("sum", work, lambda *both: to_host(self._runner.sum(*both)))
         return self._remembered("sum", work, self._runner.sum)
 
     def hold(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Sequence[Any]:
         """Large results for later passes. Only hand them back to this engine; never look inside."""
-        work = self._placed(_pass(function, each, shared), lodged)
+        work = self._placed(_pass(function, each, shared), to_device)
         if self._cache.lasting:
             recipe = fingerprint(work.function, shared)
             names = [fingerprint(recipe, item) for item in work.items]
@@ -164,7 +160,7 @@ class Engine:
             runner = Threads(pool, 3 * count, 0, self._cache, False)
             return list(runner.stream(work, self._ticker(work)))
 
-    def here(self, function: Callable[[Any], T], items: Iterable) -> list[T]:
+    def map_threads(self, function: Callable[[Any], T], items: Iterable) -> list[T]:
         """Map any function, such as one on whole volumes, on this machine's threads."""
         return list(self._pool.map(function, items))
 

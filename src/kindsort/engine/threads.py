@@ -12,7 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 from kindsort.engine.cache import Cache
-from kindsort.engine.device import is_lodged, lodged
+from kindsort.engine.device import is_on_device, to_device
 from kindsort.engine.task import Kept, Pass
 from kindsort.engine.trees import add, load, size_in_bytes
 
@@ -59,11 +59,11 @@ class Threads:
     def _keep(self, make: Callable, lasting: bool, name: str, /, *item: Any, **shared: Any) -> Kept:
         cache = self._cache
         if lasting and (chunk := cache.recall(name, mapped=True)) is not None:
-            if self._gpu and is_lodged(chunk := lodged(chunk)):
+            if self._gpu and is_on_device(chunk := to_device(chunk)):
                 return Kept(name, chunk)
             return Kept(name, cache.folder / name)
         chunk = make(*item, **shared)
-        if self._claim(size := 0 if is_lodged(chunk) else size_in_bytes(chunk)):
+        if self._claim(size := 0 if is_on_device(chunk) else size_in_bytes(chunk)):
             if lasting:
                 cache.offer_later(name, chunk)
             kept = Kept(name, chunk)

@@ -10,11 +10,11 @@ from kindsort.errors import InputError, require_choice
 from kindsort.jobs.particle_tables import check_output, write_particles
 from kindsort.learn.som_grid import Grid
 from kindsort.output import PathArg, new_folder, write_csv
-from kindsort.particles.formats.mrc import write_mrc
-from kindsort.particles.formats.relion import ORIGINS, PIXEL_ORIGINS
-from kindsort.particles.particle_set import ParticleSet
-from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
-from kindsort.particles.views.classify import Views, classify, usual_class_count
+from kindsort.particles.class2d.classify import Views, classify, usual_class_count
+from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.io.mrc import write_mrc
+from kindsort.particles.io.read import ParticlesArg, PassthroughArg, read_particles
+from kindsort.particles.io.relion import ORIGINS, PIXEL_ORIGINS
 from kindsort.report.classify2d import write_report
 
 FEWEST_PARTICLES, MOST_CLASSES = 20, 400

@@ -12,11 +12,11 @@ from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
 from kindsort.jobs.particle_tables import aligned_in_2d, check_output, write_particles
 from kindsort.output import PathArg, new_folder, write_csv
-from kindsort.particles.formats.mrc import read_map, write_mrc
-from kindsort.particles.particle_set import ParticleSet
-from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
-from kindsort.particles.states.classify import Settings, check, classify
-from kindsort.particles.states.result import States
+from kindsort.particles.class3d.classify import Settings, check, classify
+from kindsort.particles.class3d.result import States
+from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.io.mrc import read_map, write_mrc
+from kindsort.particles.io.read import ParticlesArg, PassthroughArg, read_particles
 from kindsort.report.states import write_report
 
 
@@ -95,7 +95,7 @@ def classify3d(
         with new_folder(output, record, overwrite=overwrite) as folder, engine.stage("Writing"):
             writers: list[Callable] = [write_report, _write_maps, _write_tables]
             writers += [partial(_write_class, index=index) for index in range(len(states.maps))]
-            engine.here(lambda write: write(folder, states), writers)
+            engine.map_threads(lambda write: write(folder, states), writers)
     return states
 
 

@@ -7,13 +7,13 @@ import numpy as np
 from kindsort.engine import Engine
 from kindsort.errors import InputError
 from kindsort.jobs.classify2d import FEWEST_PARTICLES
-from kindsort.particles.formats.relion import Values
-from kindsort.particles.geometry import distance_from_centre
-from kindsort.particles.images import StackImages
-from kindsort.particles.particle_set import ParticleSet
-from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
-from kindsort.particles.states.classify import Settings, check
-from kindsort.particles.views.survey import survey_of
+from kindsort.particles.class3d.classify import Settings, check
+from kindsort.particles.data.geometry import distance_from_centre
+from kindsort.particles.data.images import StackImages
+from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.io.read import ParticlesArg, PassthroughArg, read_particles
+from kindsort.particles.io.relion import Values
+from kindsort.particles.preprocess.survey import survey_of
 
 _SAMPLE_PIXELS = 2**24
 _LISTED_STACKS = 5

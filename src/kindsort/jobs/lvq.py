@@ -18,10 +18,10 @@ from kindsort.jobs.classify2d import (
 from kindsort.jobs.lvq_labels import LabelsArg, class_numbers, labels_of
 from kindsort.jobs.particle_tables import check_output, write_particles
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
-from kindsort.particles.particle_set import ParticleSet
-from kindsort.particles.read import ParticlesArg, PassthroughArg, read_particles
-from kindsort.particles.views import supervised
-from kindsort.particles.views.supervised import ParticleModel
+from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.io.read import ParticlesArg, PassthroughArg, read_particles
+from kindsort.particles.lvq import supervised
+from kindsort.particles.lvq.supervised import ParticleModel
 from kindsort.report.lvq import write_report
 
 
@@ -110,7 +110,7 @@ def train_lvq(
                 with threadpool_limits(1, "openmp"):  # which each thread must set for itself
                     return supervised.fit_prototypes(*some, features.basis, rule, count, seed)
 
-            fits = engine.here(fit, [trains] if train_per_label else [trains, slice(None)])
+            fits = engine.map_threads(fit, [trains] if train_per_label else [trains, slice(None)])
     predicted = fits[0].probabilities(values[~trains]).argmax(1)
     confusion = confusion_matrix(indices[~trains], predicted, labels=range(len(names)))
     needs_poses = not features.sorter and supervised.has_poses(chosen)

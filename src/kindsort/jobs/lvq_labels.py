@@ -12,7 +12,7 @@ import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.output import PathArg
-from kindsort.particles.particle_set import ParticleSet
+from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.tables import Table, read_table
 
 MOST_LABELS, FEWEST_PER_LABEL = 200, 4

@@ -7,13 +7,13 @@ import numpy as np
 
 from kindsort.archives import load_archive, save_archive
 from kindsort.output import PathArg
-from kindsort.particles.formats.stack import LARGEST_BOX, SMALLEST_BOX
-from kindsort.particles.views.average import Sorter
-from kindsort.particles.views.layout import Layout
-from kindsort.particles.views.matches import Templates
-from kindsort.particles.views.prepare import Preparation
-from kindsort.particles.views.supervised import Features, ParticleModel, Prototypes
-from kindsort.particles.views.survey import Survey
+from kindsort.particles.class2d.average import Sorter
+from kindsort.particles.class2d.layout import Layout
+from kindsort.particles.class2d.matches import Templates
+from kindsort.particles.class2d.prepare import Preparation
+from kindsort.particles.io.stack import LARGEST_BOX, SMALLEST_BOX
+from kindsort.particles.lvq.supervised import Features, ParticleModel, Prototypes
+from kindsort.particles.preprocess.survey import Survey
 
 FILE_NAME, FORMAT = "model.npz", 1
 _KIND = "kindsort lvq"
@@ -30,7 +30,7 @@ def save_model(path: Path, model: ParticleModel) -> None:
         "pixel_size": model.pixel_size_angstrom,
         "has_ctf": model.has_ctf,
         "needs_poses": model.needs_poses,
-        "survey": [survey.radius_pixels, survey.sign, survey.grain],
+        "survey": [survey.radius_pixels, survey.sign, survey.noise_sigma],
         "temperature": prototypes.temperature,
         "map": sorter and [sorter.templates.band, sorter.templates.spread],
     }
@@ -55,10 +55,12 @@ def load_model(path: Path) -> ParticleModel:
 
 
 def _rebuilt(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ParticleModel:
-    box, (radius, sign, grain) = settings["box"], settings["survey"]
+    box, (radius, sign, noise_sigma) = settings["box"], settings["survey"]
     if not (SMALLEST_BOX <= box <= LARGEST_BOX and 1 < radius < box):
         raise ValueError
-    preparation = Preparation(box, Survey(radius, sign, grain, arrays["noise"], arrays["transfer"]))
+    preparation = Preparation(
+        box, Survey(radius, sign, noise_sigma, arrays["noise"], arrays["transfer"])
+    )
     sorter = None
     if settings["map"]:
         band, spread = min(settings["map"][0], preparation.band), settings["map"][1]

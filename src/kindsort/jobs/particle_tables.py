@@ -7,10 +7,10 @@ import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.output import PathArg, check_folder, run_record, write_csv
-from kindsort.particles.formats.cryosparc import write_records
-from kindsort.particles.formats.for_relion import completed, with_readable_images
-from kindsort.particles.formats.star import Star
-from kindsort.particles.particle_set import ParticleSet
+from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.io.cryosparc import write_records
+from kindsort.particles.io.for_relion import completed, with_readable_images
+from kindsort.particles.io.star import Star
 
 INPUT_FOLDER = "for_select"
 """Holds the input's rows as `AS_GIVEN` and as `FOR_RELION`, and the `RESULTS` as numbers."""

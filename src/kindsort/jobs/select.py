@@ -13,12 +13,12 @@ import numpy as np
 from kindsort.errors import InputError
 from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RESULTS, aligned_in_2d
 from kindsort.output import PathArg, check_file, new_file, run_record
-from kindsort.particles.formats.cryosparc import read_records, write_records
-from kindsort.particles.formats.for_relion import COPY_NAME, name_for_relion
-from kindsort.particles.formats.relion import ANGLES, read_star
-from kindsort.particles.formats.stack_files import image_names, split_names
-from kindsort.particles.formats.star import Star
-from kindsort.particles.formats.xmipp import read_xmipp
+from kindsort.particles.io.cryosparc import read_records, write_records
+from kindsort.particles.io.for_relion import COPY_NAME, name_for_relion
+from kindsort.particles.io.relion import ANGLES, read_star
+from kindsort.particles.io.stack_files import image_names, split_names
+from kindsort.particles.io.star import Star
+from kindsort.particles.io.xmipp import read_xmipp
 
 _IN_STAR = {"class": "rlnClassNumber", "probability": "rlnMaxValueProbDistribution"}
 _KINDS = {".star": "star", ".cs": "cs", ".xmd": "xmd", ".sel": "xmd"}

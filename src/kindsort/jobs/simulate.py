@@ -9,13 +9,13 @@ import numpy as np
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError, require_choice, require_range
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
-from kindsort.particles.formats.mrc import read_map, write_mrc, write_stack
-from kindsort.particles.formats.relion import ANGLES, ORIGINS
-from kindsort.particles.particle_set import row_ranges
-from kindsort.particles.read import stack_table
+from kindsort.particles.data.particle_set import row_ranges
+from kindsort.particles.fourier.projector import Projector
+from kindsort.particles.io.mrc import read_map, write_mrc, write_stack
+from kindsort.particles.io.read import stack_table
+from kindsort.particles.io.relion import ANGLES, ORIGINS
 from kindsort.particles.simulation.experiment import PER_MICROGRAPH, Experiment
 from kindsort.particles.simulation.phantoms import PHANTOMS, phantom_maps
-from kindsort.particles.slices.projector import Projector
 
 _PHANTOM_WIDTH_ANGSTROM = 320
 _PIXELS_AT_ONCE = 2**21

@@ -61,7 +61,7 @@ def train_chromosomes(
         with engine.stage("Training"):
             rngs = np.random.default_rng(seed).spawn(len(joined))
             trained = {
-                name: train_banding(examples, rng, start.bandings.get(name), engine.here)
+                name: train_banding(examples, rng, start.bandings.get(name), engine.map_threads)
                 for (name, examples), rng in zip(joined.items(), rngs, strict=True)
             }
     model = Model(start.bandings | trained)

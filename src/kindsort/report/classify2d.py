@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kindsort.particles.fourier import resampling_matrix
-from kindsort.particles.views.classify import Views
+from kindsort.particles.class2d.classify import Views
+from kindsort.particles.data.resampling import resampling_matrix
 from kindsort.report.figures import Chart, chart, grey_url, signed_url
 from kindsort.report.page import write_page
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kindsort.particles.views.supervised import ParticleModel
+from kindsort.particles.lvq.supervised import ParticleModel
 from kindsort.report.classify2d import shrunk, strip_url
 from kindsort.report.page import write_page
 

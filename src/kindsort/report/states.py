@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kindsort.particles.states.result import SERIES_QUANTILES, States
+from kindsort.particles.class3d.result import SERIES_QUANTILES, States
 from kindsort.report import states_charts
 from kindsort.report.figures import colour, grey_url, signed_url
 from kindsort.report.page import write_page

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kindsort.particles.states.maps import FSC_THRESHOLD
-from kindsort.particles.states.result import States
-from kindsort.particles.states.search import threshold
+from kindsort.particles.class3d.maps import FSC_THRESHOLD
+from kindsort.particles.class3d.result import States
+from kindsort.particles.class3d.search import threshold
 from kindsort.report.figures import Chart, chart, colour
 
 _MOST_POINTS, _BINS = 4000, 8

@@ -5,14 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from kindsort.particles.ctf import Ctf
-from kindsort.particles.geometry import (
+from kindsort.particles.data.ctf import Ctf
+from kindsort.particles.data.geometry import (
     distance_from_centre,
     euler_angles,
+    rotated,
     rotation_matrices,
-    turned,
 )
-from kindsort.particles.slices.projector import Projector
+from kindsort.particles.fourier.projector import Projector
 
 PER_MICROGRAPH = 200
 
@@ -55,7 +55,7 @@ class Experiment:
             premultiplied=ones < 0,
         )
         error = np.radians(pose_error_degrees) / np.sqrt(3)
-        given = euler_angles(turned(rotation_matrices(angles), rng.normal(0, error, (n, 3))))
+        given = euler_angles(rotated(rotation_matrices(angles), rng.normal(0, error, (n, 3))))
         # The shifts are off by about as much as the angles move a typical part of the particle.
         shifted = origins + rng.normal(0, error * box / 10, (n, 2))
         states = rng.choice(len(shares), n, p=shares / shares.sum())

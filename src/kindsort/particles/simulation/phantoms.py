@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kindsort.particles.geometry import turned
+from kindsort.particles.data.geometry import rotated
 
 # For each state: the head's turn in degrees, and whether the ligand is bound.
 PHANTOMS = {
@@ -22,7 +22,7 @@ def phantom_maps(name: str, box: int) -> list[np.ndarray]:
     ligand = _clump(rng, 26, (-0.05, -0.08, 0.25), (0.06, 0.08, 0.06))
     maps = []
     for degrees, bound in PHANTOMS[name]:
-        turn = turned(np.eye(3)[None], np.radians([[degrees, 0, 0]]))[0]
+        turn = rotated(np.eye(3)[None], np.radians([[degrees, 0, 0]]))[0]
         maps.append(_draw(np.vstack([body, head @ turn, ligand[: bound * len(ligand)]]), box))
     return maps
 

@@ -1,0 +1,124 @@
+"""From whole images to the small whitened transforms that the search works on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from kindsort.engine.device_arrays import constant, namespace
+from kindsort.particles.class2d.basis import BAND_MARGIN, Basis, Field
+from kindsort.particles.data.particle_set import ParticleSet, row_ranges
+from kindsort.particles.fourier.disc import Disc, half_disc
+from kindsort.particles.preprocess.spectra import centred_spectra
+from kindsort.particles.preprocess.survey import Survey, images_per_chunk, levelled
+
+WIDEST_BAND = 72.0
+LARGEST_SHIFT = 0.6
+"""As a share of the disc's radius."""
+_FIELD_RADII = 1.45  # the particle itself ends a fifth short of the disc
+
+
+class Prepared(NamedTuple):
+    """n particles, centred by their given origins.
+
+    The CTF is taken relative to the set's root mean square, which the templates keep. The noise is
+    then white on average, and the coefficients in any orthonormal basis are independent.
+    """
+
+    spectra: np.ndarray
+    """(n, m) whitened transforms, multiplied by their CTF."""
+    transfer: np.ndarray
+    """(n, shells) the mean squared CTF."""
+
+    def weights(self, basis: Basis) -> np.ndarray:
+        """(n, d) the squared CTF as each function of the basis feels it."""
+        shares = constant(namespace(self.transfer), basis.shell_shares)
+        return self.transfer[:, : len(shares)] @ shares
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """How the images of one set are reduced."""
+
+    box: int
+    survey: Survey
+
+    @property
+    def band(self) -> float:
+        """The widest band that is kept."""
+        nyquist = np.pi * self.survey.radius_pixels
+        return float(min(WIDEST_BAND, max(nyquist - BAND_MARGIN, 6)))
+
+    @property
+    def disc(self) -> Disc:
+        """The samples of the whole image's transform that are used."""
+        return Field(self.box, 1.0, self.survey.radius_pixels, self.box).disc(self.band)
+
+    @property
+    def whole_disc(self) -> Disc:
+        return half_disc(self.box, self.box / 2)
+
+    @cached_property
+    def small_box(self) -> int:
+        return min(self.box, 2 * fft.next_fast_len(ceil(self.disc.radius) + 1, real=True))
+
+    @cached_property
+    def field(self) -> Field:
+        """As much of the box as a shifted particle can cover."""
+        step, radius = self.box / self.small_box, self.survey.radius_pixels
+        samples = 2 * ceil(_FIELD_RADII * radius / step)
+        samples = samples if samples < 0.9 * self.small_box else self.small_box
+        return Field(samples, step, radius, self.box)
+
+    def read(self, particles: ParticleSet, disc: Disc) -> tuple[np.ndarray, np.ndarray]:
+        """(n, m) transforms of the centred, bright particles times their CTF, and its square."""
+        survey = self.survey
+        images = levelled(particles.read(), survey.radius_pixels, survey.noise_sigma)
+        spectra, ctf = centred_spectra(replace(particles, images=images), disc)
+        spectra *= ctf * survey.sign
+        return spectra, np.square(ctf, out=ctf)
+
+    def reduce(self, spectra: np.ndarray, squared_ctf: np.ndarray) -> Prepared:
+        """Whiten and crop what `read` gave, on `disc` or a wider one."""
+        disc, field, xp = self.disc, self.field, namespace(spectra)
+        noise, transfer = self._amplitudes(disc, self.box)
+        spectra = spectra[:, : len(disc)] * xp.asarray(1 / (noise * transfer))
+        if field.samples < self.small_box:
+            kept = np.r_[: field.samples // 2, -field.samples // 2 : 0]
+            small = half_disc(self.small_box, disc.radius).inverse(spectra)
+            spectra = field.disc(self.band).transform(small[:, kept[:, None], kept])
+        members = disc.shell[:, None] == np.arange(disc.shell.max() + 1)
+        means = (members / members.sum(0) / transfer[:, None] ** 2).astype(np.float32)
+        return Prepared(spectra, squared_ctf[:, : len(disc)] @ xp.asarray(means))
+
+    def pictures(self, basis: Basis, coefficients: np.ndarray) -> np.ndarray:
+        """(n, box, box) images of (n, d) coefficients, with the whitening undone."""
+        field, disc = self.field, basis.disc
+        spectra = basis.spectra(coefficients)
+        spectra *= self._amplitudes(disc, field.samples * field.step)[0]
+        places = (np.arange(self.box) - self.box // 2) / field.step
+        reach = int(disc.radius)
+        waves = np.exp(np.outer(places, np.arange(-reach, reach + 1)) * 2j * np.pi / field.samples)
+        waves *= (np.abs(places) <= field.samples / 2)[:, None]
+        plane = np.zeros((len(spectra), 2 * reach + 1, reach + 1), complex)
+        plane[:, disc.ky + reach, disc.kx] = spectra * np.where(disc.shell, 2, 1)
+        images = (waves @ plane @ waves[:, reach:].T).real / (field.samples * field.step)
+        return images.astype(np.float32)
+
+    def _amplitudes(self, disc: Disc, width_pixels: float) -> np.ndarray:
+        """(2, m) the root mean squares of the noise and of the CTF."""
+        shells, noise = np.hypot(disc.kx, disc.ky) * self.box / width_pixels, self.survey.noise
+        power = np.exp(np.interp(shells, range(len(noise)), np.log(noise)))
+        return np.sqrt([power, np.interp(shells, *self.survey.transfer)], dtype=np.float32)
+
+
+def prepare(particles: ParticleSet, preparation: Preparation) -> Prepared:
+    """Read and reduce a chunk, a few whole images at a time."""
+    parts = [
+        preparation.reduce(*preparation.read(particles[rows], preparation.disc))
+        for rows in row_ranges(len(particles), images_per_chunk(particles.box))
+    ]
+    return Prepared(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,88 @@
+"""What each class is worth, from the agreement of its two half sets."""
+
+import numpy as np
+
+from kindsort.particles.class2d.basis import Basis
+from kindsort.particles.class2d.sums import Sums, both_halves
+
+GOOD_BITS = 4.0
+_HIGHEST_SYMMETRY = 16
+
+
+def shared_power(halves: Sums) -> tuple[np.ndarray, np.ndarray]:
+    """(k, d) a member's mean power, and the part of it that both half sets' averages show."""
+    first, second = np.split(halves.images / (halves.weights + 1e-9), 2)
+    weights, power, counts = map(both_halves, halves[1:4])
+    members = np.maximum(counts, 1)[:, None]
+    return power / members + 1e-12, (first * second.conj()).real * weights / members
+
+
+def scores_of(halves: Sums, basis: Basis, turned: bool, spread: float) -> np.ndarray:
+    """(k,) the bits per member that a class's average saves, less those needed to name its pose.
+
+    The saving is over noise with the members' own spectrum, so strong but shapeless junk gains
+    little. Noise that was aligned to itself saves no more than its class and pose cost.
+    """
+    power, shared = shared_power(halves)
+    power, shared = (part / basis.freedom @ basis.ring_mean for part in (power, shared))
+    explained = np.clip(shared / power, -0.5, 0.99)
+    saved = -np.log1p(-explained) @ basis.freedom / 2
+    ratios = explained / (1 - explained) * basis.freedom
+    counts = both_halves(halves.counts)
+    cost = np.log(counts.sum() / np.maximum(counts, 1))
+    # Four standard errors: a handful of images can always be made to agree.
+    cost += 2 * np.sqrt(basis.freedom.sum() / (np.multiply(*np.split(halves.counts, 2)) + 1e-6))
+    if turned:
+        cost += np.log1p(2 * np.pi * np.maximum(ratios @ basis.orders**2, 0)) / 2
+    slopes = (basis.roots / basis.field.radius) ** 2 / 2
+    cost += np.log1p(spread**2 * np.maximum(ratios @ slopes, 0))
+    return np.maximum(saved - cost, 0) / np.log(2)
+
+
+def are_good(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(k,) whether a class is clearly more than noise, and not far below the set's better ones."""
+    better = np.quantile(scores, 0.9, weights=counts, method="inverted_cdf")
+    return scores >= max(GOOD_BITS, better / 4)
+
+
+def angular_spectra(halves: Sums, basis: Basis) -> np.ndarray:
+    """(k, orders) the power that goes round each average 0, 1, 2, ... times; noise cancels."""
+    return np.stack([np.bincount(basis.orders, row) for row in shared_power(halves)[1]])
+
+
+def symmetry_of(spectrum: np.ndarray, error: float) -> int:
+    """The highest n such that nearly all of an angular spectrum is at multiples of n.
+
+    Fine detail counts for more, or any long particle would pass as twofold.
+    """
+    orders = np.arange(1, len(spectrum))
+    weighted = spectrum[1:] * np.minimum(orders, 8)
+    for fold in range(_HIGHEST_SYMMETRY, 1, -1):
+        fits = orders % fold == 0
+        clear = spectrum[1:][fits].sum() > 6 * error
+        # Power that fits a lower symmetry is no accident, so less of it is allowed.
+        strays = weighted * np.where(np.gcd(orders, fold) > 1, 2, 1)
+        if clear and strays[~fits].sum() < 0.2 * weighted.sum():
+            return fold
+    return 1
+
+
+def symmetries_of(halves: Sums, basis: Basis) -> np.ndarray:
+    """(k,) each class's rotational symmetry."""
+    power, shared = shared_power(halves)
+    counts = np.maximum(both_halves(halves.counts), 1)
+    errors = np.sqrt(((power - shared) ** 2).sum(1)) / counts
+    return np.array(list(map(symmetry_of, angular_spectra(halves, basis), errors)))
+
+
+def resolutions_pixels(correlations: np.ndarray, box: int, radius_pixels: float) -> np.ndarray:
+    """(k,) the period at which an average's signal falls to its noise; NaN if it is never above.
+
+    That is where the half sets correlate at one third. Shells are pooled, so that a zero of the CTF
+    or of the particle's own transform does not end the curve.
+    """
+    width = 2 * round(box / radius_pixels / 2) + 3
+    pooled = np.stack([np.convolve(row, np.ones(width) / width, "full") for row in correlations])
+    above = pooled[:, width - 1 : correlations.shape[1]] > 1 / 3
+    first_below = np.where(above.all(1), correlations.shape[1] - 1, above.argmin(1) + width // 2)
+    return np.where(above[:, 0], box / first_below, np.nan)

@@ -1,0 +1,134 @@
+"""What `classify3d` returns."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import iadd
+from pathlib import Path
+
+import numpy as np
+
+from kindsort.particles.class3d.maps import ClassMap
+from kindsort.particles.class3d.sorting import Kind, Sorting
+from kindsort.particles.data.particle_set import ParticleSet
+
+SERIES_QUANTILES = (0.02, 0.2, 0.5, 0.8, 0.98)
+
+
+@dataclass(frozen=True, repr=False)
+class States:
+    """n particles in k classes. Maps are [z, y, x] on the input's pixels, with positive density."""
+
+    particles: ParticleSet
+    method: str
+    sorting: Sorting
+    """Everything that the method found, with the classes in their final order."""
+    maps: list[ClassMap]
+    diameter_angstrom: float
+    dark: bool
+    """The input's particles are darker than their background."""
+    seconds: dict[str, float]
+    report: Path | None = None
+
+    def __repr__(self) -> str:
+        return f"<States: {self.verdict}>"
+
+    @property
+    def kind(self) -> Kind:
+        """Whether the data hold "one" state, "discrete" states or a "continuous" motion."""
+        return self.sorting.judgement.kind
+
+    @property
+    def classes(self) -> np.ndarray:
+        """(n,) from 1."""
+        return self.sorting.labels + 1
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """(n, k)."""
+        return self.sorting.probabilities.T
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """(n,) the probability of each particle's own class."""
+        return np.take_along_axis(self.sorting.probabilities, self.sorting.labels[None], 0)[0]
+
+    @property
+    def expected_error(self) -> float:
+        """The share of particles that the probabilities expect to be in a wrong class."""
+        return float(1 - self.confidence.mean())
+
+    @property
+    def coordinates(self) -> np.ndarray:
+        """(n, q) along the eigenvolumes, in standard deviations."""
+        return self.sorting.coordinates.T
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.sorting.labels, minlength=len(self.maps))
+
+    @property
+    def pixel_size_angstrom(self) -> float:
+        assert self.particles.pixel_size_angstrom
+        return self.particles.pixel_size_angstrom
+
+    @property
+    def width_angstrom(self) -> float:
+        return self.particles.box * self.pixel_size_angstrom
+
+    @property
+    def resolutions_angstrom(self) -> list[float]:
+        """Of each class, where its half maps' FSC falls below 0.143."""
+        return [self.width_angstrom / found.resolved_shell for found in self.maps]
+
+    @cached_property
+    def mean_map(self) -> np.ndarray:
+        """The class maps, weighted by their sizes."""
+        shares = (self.sizes / self.sizes.sum()).tolist()
+        return reduce(iadd, (share * m.whole for share, m in zip(shares, self.maps, strict=True)))
+
+    def eigenvolume(self, index: int, box: int | None = None) -> np.ndarray:
+        """The change of the map for one standard deviation of a coordinate, counted from 0."""
+        return self.sorting.grid.to_map(self.sorting.eigenvolumes[index], box) * self._scale
+
+    def variance_map(self, box: int | None = None) -> np.ndarray:
+        grid = self.sorting.grid
+        variance = grid.to_map(self.sorting.variance, box) * grid.density * self._scale**2
+        return np.maximum(variance, 0)
+
+    def series(self, index: int) -> np.ndarray:
+        """(5, box, box, box) maps along a coordinate, on pixels just fine enough for the band."""
+        mean = self.sorting.grid.to_map(self._mean_volume, self.series_box)
+        steps = np.quantile(self.sorting.coordinates[index], SERIES_QUANTILES).astype(np.float32)
+        return mean + steps[:, None, None, None] * self.eigenvolume(index, self.series_box)
+
+    @property
+    def series_box(self) -> int:
+        return min(self.particles.box, 64 * -(-int(self.sorting.radius) // 32))
+
+    @property
+    def verdict(self) -> str:
+        """The result in a sentence."""
+        found, made = self.sorting.judgement.classes, len(self.maps)
+        shares = ", ".join(f"{share:.0%}" for share in self.sizes / self.sizes.sum())
+        split = f"{made} classes ({shares})" if made <= 8 else f"{made} classes"
+        wrong = f"about {self.expected_error:.1%} of them are likely to be in the wrong class"
+        subject = f"The {len(self.particles):,} particles"
+        if self.kind == "one":
+            forced = f", so the {split} asked for are arbitrary" if made > 1 else ""
+            return f"{subject} show one state: nothing varies more than noise does{forced}."
+        if self.kind == "continuous":
+            cut = f"; the {split} are stretches of it" if made > 1 else ""
+            return f"{subject} show a continuous motion, not separate states{cut}."
+        if made == found:
+            return f"{subject} fall into {found} states ({shares}); {wrong}."
+        return f"{subject} show {found} states, but were put into {split} as asked."
+
+    @cached_property
+    def _mean_volume(self) -> np.ndarray:
+        return self.sorting.grid.from_map(self.mean_map)
+
+    @cached_property
+    def _scale(self) -> np.float32:
+        """From the prepared images' units and sign to those of the maps."""
+        ours = self.sorting.mean
+        return np.vdot(self._mean_volume, ours) / max(np.vdot(ours, ours), np.float32(1e-30))

@@ -1,0 +1,1 @@
+"""The particle set, with its poses, optics and symmetry."""

@@ -1,0 +1,77 @@
+"""A set of particles, whatever file it came from."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from kindsort.engine.device_arrays import PASS_NAMESPACE, namespace
+from kindsort.particles.data.ctf import Ctf
+from kindsort.particles.data.images import StackImages
+from kindsort.particles.io.star import Star
+
+
+@dataclass(frozen=True)
+class ParticleSet:
+    """n particles. Indexing selects some, without their `table`; pixels are read on demand."""
+
+    source: str
+    """The input's name, for messages."""
+    images: StackImages | np.ndarray
+    pixel_size_angstrom: float | None
+    angles_degrees: np.ndarray | None
+    """(n, 3) rot, tilt, psi, if all three are known."""
+    psi_degrees: np.ndarray
+    """(n,) the in-plane angle, which 2D alignment gives alone; zero if unknown."""
+    origins_pixels: np.ndarray
+    """(n, 2) RELION's origins in x and y: the shift that centres each particle."""
+    ctf: Ctf | None
+    table: Star | None
+    """The input's rows with the text of every value, to write results beside."""
+    image_ids: np.ndarray
+    """(n,) from 0, in order of first use; equal for the copies that symmetry expansion makes."""
+    halves: np.ndarray
+    """(n,) 0 or 1, the independent half sets; equal for copies of one image."""
+    original: Star | np.ndarray | None = None
+    """The user's STAR or Xmipp table or cryoSPARC records, row for row, if there was one."""
+    passthrough: tuple[Path, ...] = ()
+    """The files that were joined to the input."""
+
+    def __len__(self) -> int:
+        return self.images.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(
+            self,
+            images=self.images[rows],
+            angles_degrees=None if self.angles_degrees is None else self.angles_degrees[rows],
+            psi_degrees=self.psi_degrees[rows],
+            origins_pixels=self.origins_pixels[rows],
+            ctf=None if self.ctf is None else self.ctf[rows],
+            table=None,
+            original=None,
+            image_ids=self.image_ids[rows],
+            halves=self.halves[rows],
+        )
+
+    @property
+    def box(self) -> int:
+        return self.images.shape[-1]
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the set is read from."""
+        if not isinstance(self.images, StackImages):
+            return []
+        return [Path(self.source), *self.passthrough, *(one.path for one in self.images.stacks)]
+
+    def read(self) -> np.ndarray:
+        """(n, box, box) finite float32 pixels, on the pass's device. Do not write to them."""
+        return PASS_NAMESPACE.get().asarray(namespace(self.images).asarray(self.images, np.float32))
+
+
+def row_ranges(count: int, size: int) -> list[slice]:
+    """Slices of nearly equal length, at most `size`, that cover `count` rows in order."""
+    edges = np.linspace(0, count, -(-count // max(size, 1)) + 1).astype(int).tolist()
+    return list(map(slice, edges[:-1], edges[1:]))

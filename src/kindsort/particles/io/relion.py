@@ -1,0 +1,290 @@
+"""What RELION's columns mean: from a STAR table to a particle set."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from kindsort.errors import InputError
+from kindsort.particles.data.ctf import Ctf
+from kindsort.particles.data.images import StackImages
+from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.io.stack import Stack
+from kindsort.particles.io.stack_files import find_files, open_stack, split_names
+from kindsort.particles.io.star import Star, as_texts, read_blocks
+
+ANGLES = ("rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi")
+ORIGINS = ("rlnOriginXAngst", "rlnOriginYAngst")
+PIXEL_ORIGINS = ("rlnOriginX", "rlnOriginY")
+PHASE_FLIPPED = "rlnCtfDataAreCtfPhaseFlipped"
+USUAL_OPTICS = {"rlnVoltage": 300.0, "rlnSphericalAberration": 2.7, "rlnAmplitudeContrast": 0.1}
+_OPTICS = (*USUAL_OPTICS, "rlnImagePixelSize", "rlnImageSize")
+_TOMOGRAPHY = ("rlnTomoName", "rlnTomoParticleName", "rlnTomoVisibleFrames")
+_LABELS = (
+    *ANGLES, *ORIGINS, *PIXEL_ORIGINS, *_OPTICS, *_TOMOGRAPHY, PHASE_FLIPPED, "rlnImageName",
+    "rlnOpticsGroup", "rlnOpticsGroupName", "rlnImageDimensionality", "rlnDetectorPixelSize",
+    "rlnMagnification", "rlnDefocusU", "rlnDefocusV", "rlnDefocusAngle", "rlnPhaseShift",
+    "rlnCtfBfactor", "rlnCtfScalefactor", "rlnCtfDataAreCtfPremultiplied", "rlnRandomSubset",
+    "rlnClassNumber", "rlnMaxValueProbDistribution", "rlnGroupName", "rlnMicrographName",
+)  # fmt: skip
+_UNKNOWN = -999  # RELION's placeholder
+
+
+def read_star(path: Path) -> Star:
+    """Read a STAR file in which one block has an image name for each particle."""
+    star = read_blocks(path, _LABELS)
+    names = [name for name, columns in star.blocks.items() if len(columns.get("rlnImageName", ()))]
+    if len(names) == 1:
+        return replace(star, particle_block=names[0])
+    if any("rlnTomoName" in columns for columns in star.blocks.values()):
+        raise _tomography(path)
+    if not star.blocks:
+        remedy = "Give a STAR, .cs or Xmipp file, a stack of images or a folder of them"
+        raise InputError(path, "it is not a STAR file: no line starts a data_ block", remedy)
+    cause = f"{len(names) or 'no'} tables in it list particles (rlnImageName)"
+    raise InputError(path, cause, "Give a particle file, such as run_data.star")
+
+
+def relion_table(source: str, columns: Mapping[str, np.ndarray]) -> Star:
+    """A table of these (n,) columns, with an optics group for each different set of optics."""
+    count = len(columns["rlnImageName"])
+    labels = [label for label in (*_OPTICS, "rlnOpticsGroup") if label in columns]
+    groups = np.zeros(count, int)
+    for label in labels:
+        groups = _by_first_use(groups * count + _by_first_use(columns[label]))
+    first = np.unique(groups, return_index=True)[1]
+    optics = {label: columns[label][first] for label in labels} | {
+        "rlnOpticsGroup": groups[first] + 1,
+        "rlnOpticsGroupName": as_texts([f"opticsGroup{n + 1}" for n in range(len(first))]),
+        "rlnImageDimensionality": np.full(len(first), 2),
+    }
+    rows = {label: values for label, values in columns.items() if label not in labels}
+    blocks = {"optics": {label: as_texts(values) for label, values in optics.items()}}
+    return Star(source, blocks | {"particles": {}}).with_columns(
+        rows | {"rlnOpticsGroup": groups + 1}
+    )
+
+
+def particles_of(
+    star: Star,
+    pixel_size_angstrom: float | None,
+    images: np.ndarray | None = None,
+    missing: list[InputError] | None = None,
+) -> ParticleSet:
+    """The particles that a table describes, in its stacks unless `images` are given.
+
+    Given a `missing` list, lost stacks and a lost pixel size are noted there instead of raised.
+    """
+    values = Values(star)
+    _refuse_tomography(values)
+    pixel_sizes = _pixel_sizes(values, pixel_size_angstrom)
+    if images is None:
+        stacks, stack, index = _locate(values, missing)
+        if pixel_sizes is None and all(one.pixel_size_angstrom for one in stacks):
+            pixel_sizes = np.array([one.pixel_size_angstrom for one in stacks])[stack]
+        if not pixel_size_angstrom:
+            _require_stated_box(values, stacks, stack)
+    if pixel_sizes is None and any(map(values.has, ("rlnDefocusU", *ORIGINS))):
+        _note(InputError(star.source, "it gives no pixel size", "Add --pixel-size"), missing)
+    # The coarsest grid is the one that every image can fill.
+    common = None if pixel_sizes is None else float(pixel_sizes.max())
+    zoom = np.ones(values.count) if pixel_sizes is None else pixel_sizes / pixel_sizes.max()
+    if values.has(ORIGINS[0]) and not values.origins_lack_scale:
+        origins = np.stack([values.known(label) / (common or 1) for label in ORIGINS], 1)
+    else:
+        origins = np.stack([values.known(label) * zoom for label in PIXEL_ORIGINS], 1)
+    image_ids = _by_first_use(stack << 32 | index) if images is None else np.arange(values.count)
+    return ParticleSet(
+        source=star.source,
+        images=(
+            StackImages(stacks, stack, index, zoom, stacks[stack[zoom.argmax()]].width)
+            if images is None
+            else images
+        ),
+        pixel_size_angstrom=common,
+        angles_degrees=_angles(values),
+        psi_degrees=values.known(ANGLES[2]),
+        origins_pixels=origins,
+        ctf=_ctf(values) if values.has("rlnDefocusU") else None,
+        table=star,
+        image_ids=image_ids,
+        halves=_halves(values.get("rlnRandomSubset", 0) - 1, image_ids),
+    )
+
+
+class Values:
+    """Each particle's number under a label: its own, or else its optics group's."""
+
+    def __init__(self, star: Star) -> None:
+        self.star, self.source, self.count = star, star.source, len(star)
+        self.rows, self.optics = star.particles, star.blocks.get("optics", {})
+
+    def has(self, label: str) -> bool:
+        return label in self.rows or label in self.optics
+
+    def get(self, label: str, default: float | None = None) -> np.ndarray:
+        if label in self.rows:
+            return self.star.numbers(label)
+        if label in self.optics:
+            return self.star.numbers(label, "optics")[self.groups]
+        if default is None:
+            raise InputError(self.source, f"it has no {label}", "Add that column")
+        return np.full(self.count, float(default))
+
+    def known(self, label: str) -> np.ndarray:
+        """Zero where the value is absent or a placeholder."""
+        numbers = self.get(label, 0)
+        return np.where(numbers == _UNKNOWN, 0, numbers)
+
+    def within(
+        self, label: str, low: float, high: float, default: float | None = None
+    ) -> np.ndarray:
+        numbers = self.get(label, default)
+        if (wrong := (numbers < low) | (numbers > high)).any():
+            cause = f"{label} is {numbers[wrong][0]:g} for particle {wrong.argmax() + 1}"
+            raise InputError(self.source, cause, f"Give a value from {low:g} to {high:g}")
+        return numbers
+
+    @cached_property
+    def origins_lack_scale(self) -> bool:
+        """Whether the Angstroms only repeat the pixels, as when the pixel size was unknown."""
+        if not (self.has(ORIGINS[0]) and self.has(PIXEL_ORIGINS[0])):
+            return False
+        pixels = self.known(PIXEL_ORIGINS[0])
+        return bool(pixels.any()) and np.array_equal(pixels, self.known(ORIGINS[0]))
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """(n,) each particle's row in the optics table."""
+        label, size = "rlnOpticsGroup", len(next(iter(self.optics.values())))
+        if size == 1 and not (label in self.rows and label in self.optics):
+            return np.zeros(self.count, int)
+        known = self.star.numbers(label, "optics") if label in self.optics else np.zeros(0)
+        if label not in self.rows or not 0 < len(set(known.tolist())) == size:
+            cause = "its particles cannot be matched to its optics groups"
+            raise InputError(self.source, cause, "Give each group its own rlnOpticsGroup")
+        wanted, order = self.star.numbers(label), known.argsort()
+        groups = order[np.searchsorted(known, wanted, sorter=order) % size]
+        if (lost := known[groups] != wanted).any():
+            cause = f"the optics table lacks the group of particle {lost.argmax() + 1}"
+            raise InputError(self.source, cause, "Correct rlnOpticsGroup")
+        return groups
+
+
+def _by_first_use(keys: np.ndarray) -> np.ndarray:
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[inverse]
+
+
+def _halves(given: np.ndarray, image_ids: np.ndarray) -> np.ndarray:
+    of_image = np.empty(image_ids.max() + 1)
+    of_image[image_ids] = given
+    usable = np.array_equal(np.unique(given), (0, 1)) and (of_image[image_ids] == given).all()
+    return (given if usable else image_ids % 2).astype(np.int8)
+
+
+def _angles(values: Values) -> np.ndarray | None:
+    if not all(map(values.has, ANGLES)):
+        return None
+    angles = np.stack([values.get(label) for label in ANGLES], 1)
+    # 2D classification leaves rot and tilt at zero.
+    return angles if angles[:, :2].any() and (angles != _UNKNOWN).all() else None
+
+
+def _pixel_sizes(values: Values, override: float | None) -> np.ndarray | None:
+    if override:
+        stated = values.get("rlnImagePixelSize", 1)
+        if stated.max() > 1.05 * stated.min() > 0:
+            cause = f"its groups have pixel sizes from {stated.min():g} to {stated.max():g}"
+            raise InputError(values.source, cause, "Drop --pixel-size, and correct each group's")
+        return np.full(values.count, override)
+    if values.has("rlnImagePixelSize"):
+        return values.within("rlnImagePixelSize", 0.01, 1000)
+    if values.has("rlnDetectorPixelSize") and values.has("rlnMagnification"):
+        detector = values.within("rlnDetectorPixelSize", 0.01, 1000)
+        return 1e4 * detector / values.within("rlnMagnification", 1, 1e7)
+    return None
+
+
+def _ctf(values: Values) -> Ctf:
+    defocus = values.within("rlnDefocusU", -1e7, 1e7)
+    return Ctf(
+        defocus_u_angstrom=defocus,
+        defocus_v_angstrom=values.get("rlnDefocusV") if values.has("rlnDefocusV") else defocus,
+        defocus_angle_degrees=values.get("rlnDefocusAngle", 0),
+        voltage_kv=values.within("rlnVoltage", 10, 3000),
+        spherical_aberration_mm=values.get("rlnSphericalAberration"),
+        amplitude_contrast=values.within(
+            "rlnAmplitudeContrast", -1, 1, USUAL_OPTICS["rlnAmplitudeContrast"]
+        ),
+        phase_shift_degrees=values.known("rlnPhaseShift"),
+        b_factor_angstrom2=values.get("rlnCtfBfactor", 0),
+        scale=values.get("rlnCtfScalefactor", 1),
+        phase_flipped=values.get(PHASE_FLIPPED, 0) != 0,
+        premultiplied=values.get("rlnCtfDataAreCtfPremultiplied", 0) != 0,
+    )
+
+
+def _tomography(source: str | Path) -> InputError:
+    cause = "it holds tilt series or subtomograms, whose images are not separate particles"
+    return InputError(source, cause, "Give single-particle images")
+
+
+def _refuse_tomography(values: Values) -> None:
+    if any(map(values.has, _TOMOGRAPHY)) or (values.get("rlnImageDimensionality", 2) > 2).any():
+        raise _tomography(values.source)
+    if values.has("rlnCtfImage") and values.has("rlnCoordinateZ"):
+        raise _tomography(values.source)
+    # Warp gives each particle a group, in which each tilt has its own micrograph and dose weight.
+    if all(
+        label in values.rows for label in ("rlnGroupName", "rlnCtfBfactor", "rlnCtfScalefactor")
+    ):
+        rows = values.rows
+        tilts = np.flatnonzero(rows["rlnGroupName"] == rows["rlnGroupName"][0])
+        micrographs = rows.get("rlnMicrographName", rows["rlnImageName"])[tilts]
+        weights = (set(rows[label][tilts]) for label in ("rlnCtfBfactor", "rlnCtfScalefactor"))
+        if len(set(micrographs)) == len(tilts) < 500 and min(map(len, weights)) > 1:
+            raise _tomography(values.source)
+
+
+def _note(error: InputError, missing: list[InputError] | None) -> None:
+    if missing is None:
+        raise error
+    missing.append(error)
+
+
+def _locate(
+    values: Values, missing: list[InputError] | None
+) -> tuple[tuple[Stack, ...], np.ndarray, np.ndarray]:
+    """The stacks, and each particle's stack and place in it. A lost stack has no images."""
+    names, stack, index = split_names(values.star)
+    stacks: dict[Path, Stack] = {}
+    paths = []
+    for name, path in zip(names, find_files(names, Path(values.source)), strict=True):
+        if isinstance(path, InputError):
+            _note(path, missing)
+            path = Path(name)
+            stacks[path] = Stack(path, 0, 0, 0)
+        elif path not in stacks:
+            stacks[path] = open_stack(path)
+        paths.append(path)
+    places = {path: place for place, path in enumerate(stacks)}  # two names may mean one file
+    found, stack = tuple(stacks.values()), np.array([places[path] for path in paths])[stack]
+    counts = np.array([one.count for one in found])[stack]
+    if (beyond := (index >= counts) & (counts > 0)).any():
+        row = beyond.argmax()
+        cause = f"it has {counts[row]} images, but {values.source} asks for {index[row] + 1}"
+        raise InputError(found[stack[row]].path, cause, "Use the stack that the file was made for")
+    return found, stack, index
+
+
+def _require_stated_box(values: Values, stacks: tuple[Stack, ...], stack: np.ndarray) -> None:
+    """A stack that was binned after its table was written has another pixel size, too."""
+    stated, boxes = values.get("rlnImageSize", 0), np.array([one.width for one in stacks])[stack]
+    if (wrong := (stated != boxes) & (stated > 0) & (boxes > 0)).any():
+        row = wrong.argmax()
+        cause = f"its box is {boxes[row]} pixels, but {values.source} says {stated[row]:g}"
+        remedy = "Use the stack that the file was made for, or give this one's --pixel-size"
+        raise InputError(stacks[stack[row]].path, cause, remedy)

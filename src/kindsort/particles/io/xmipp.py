@@ -1,0 +1,90 @@
+"""Xmipp's .xmd and .sel tables, which Scipion exports, as RELION tables."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from kindsort.errors import InputError
+from kindsort.particles.io.relion import ANGLES, PIXEL_ORIGINS, relion_table
+from kindsort.particles.io.stack_files import find_files
+from kindsort.particles.io.star import Star, decoded, read_blocks, unquoted
+
+_CTF = {
+    "ctfDefocusU": "rlnDefocusU",
+    "ctfDefocusV": "rlnDefocusV",
+    "ctfDefocusAngle": "rlnDefocusAngle",
+    "ctfVoltage": "rlnVoltage",
+    "ctfSphericalAberration": "rlnSphericalAberration",
+    "ctfQ0": "rlnAmplitudeContrast",
+    "ctfVPPphaseshift": "rlnPhaseShift",
+}
+# Of two with one meaning, the later wins.
+_NUMBERS = _CTF | {
+    "ctfSamplingRate": "rlnImagePixelSize",
+    "samplingRate": "rlnImagePixelSize",
+    "xcoor": "rlnCoordinateX",
+    "ycoor": "rlnCoordinateY",
+}
+_POSE = ("angleRot", "angleTilt", "anglePsi", "shiftX", "shiftY", "flip")
+_LABELS = (*_NUMBERS, *_POSE, "image", "enabled", "micrograph", "ctfModel")
+
+
+def read_xmipp(path: Path) -> Star:
+    """The table as it stands, less the rows that are disabled."""
+    star = read_blocks(path, _LABELS)
+    if not star.blocks:  # Xmipp 2 lists only names and flags
+        star = read_blocks(path, preamble=b"data_noname\nloop_\n_image\n_enabled\n")
+    names = [name for name, columns in star.blocks.items() if len(columns.get("image", ()))]
+    if len(names) != 1:
+        cause = f"{len(names) or 'no'} tables in it list particles (_image)"
+        raise InputError(path, cause, "Give a file with one set of particles")
+    star = replace(star, particle_block=names[0])
+    if "enabled" in star.particles:
+        star = star[star.numbers("enabled") > 0]
+    if not len(star):
+        raise InputError(path, "all of its particles are disabled", "Enable some")
+    return star
+
+
+def xmipp_table(star: Star) -> Star:
+    rows = star.particles
+    columns = {"rlnImageName": rows["image"]}
+    if "micrograph" in rows:
+        columns["rlnMicrographName"] = rows["micrograph"]
+    if "ctfModel" in rows and "ctfDefocusU" not in rows:
+        columns |= _from_ctf_files(star)
+    columns |= {label: star.numbers(name) for name, label in _NUMBERS.items() if name in rows}
+    if "rlnAmplitudeContrast" in columns:  # Xmipp 2 gave it a minus sign
+        columns["rlnAmplitudeContrast"] = np.abs(columns["rlnAmplitudeContrast"])
+    if any(name in rows for name in _POSE):
+        columns |= _poses(star)
+    return relion_table(star.source, columns)
+
+
+def _poses(star: Star) -> dict[str, np.ndarray]:
+    rot, tilt, psi, x, y, flip = (
+        star.numbers(name) if name in star.particles else np.zeros(len(star)) for name in _POSE
+    )
+    mirror = np.where(flip != 0, -1, 1)
+    if tilt.any():  # a mirrored projection is the view from the other side
+        poses = (rot, tilt + 180 * (flip != 0), psi * mirror, x * mirror, y)
+        return dict(zip(ANGLES + PIXEL_ORIGINS, poses, strict=True))
+    # A 2D alignment turns the image and then shifts it; RELION shifts first, and turns the average.
+    origins = (x * mirror + 1j * y) * np.exp(1j * np.radians(rot + psi))
+    labels = (ANGLES[2], *PIXEL_ORIGINS)
+    return dict(zip(labels, (-(rot + psi), origins.real, origins.imag), strict=True))
+
+
+def _from_ctf_files(star: Star) -> dict[str, np.ndarray]:
+    names, places = np.unique(unquoted(star.particles["ctfModel"]), return_inverse=True)
+    models = []
+    for path in find_files(decoded(names, star.source), Path(star.source)):
+        if isinstance(path, InputError):
+            raise path
+        model = read_blocks(path, _CTF)
+        if not model.blocks or not len(model.particles.get("ctfDefocusU", ())):
+            raise InputError(path, "it has no ctfDefocusU", "Give Xmipp 3 .ctfparam files")
+        models.append({_CTF[k]: model.numbers(k)[0] for k in _CTF if k in model.particles})
+    labels = [label for label in _CTF.values() if any(label in model for model in models)]
+    return {label: np.array([model.get(label, 0) for model in models])[places] for label in labels}

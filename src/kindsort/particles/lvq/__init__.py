@@ -1,0 +1,1 @@
+"""Learning classes of particles from labelled ones."""

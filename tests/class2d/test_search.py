@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from kindsort.learn.som_grid import Grid
+from kindsort.particles.class2d import layout, moves, quality, search
+from kindsort.particles.class2d.average import aligned_images
+from kindsort.particles.class2d.basis import Field, basis_of
+from kindsort.particles.class2d.matches import Templates
+from kindsort.particles.class2d.prepare import Prepared
+
+
+def spectra_of(images, basis):
+    return basis.disc.transform(np.fft.ifftshift(images, (1, 2)))
+
+
+@pytest.fixture(params=[48, 49])
+def basis(request):
+    return basis_of(Field(request.param, 1.0, 0.45 * request.param, request.param), 56.0)
+
+
+def test_basis_keeps_an_image_and_its_power(basis, flat):
+    image = flat.drawn(flat.beads(0), basis.field.samples)[None]
+    coefficients = basis.expand(spectra_of(image, basis))
+    assert (abs(coefficients) ** 2).sum() == pytest.approx((image**2).sum(), rel=0.01)
+    back = np.fft.fftshift(basis.disc.inverse(basis.spectra(coefficients)), (1, 2))
+    assert abs(back - image).max() < 0.03 * image.max()
+
+
+def test_a_particles_own_pose_brings_it_upright(basis, flat):
+    box, pose = basis.field.samples, (np.radians([70.0]), np.array([[2.3, -1.2]]))
+    upright = flat.drawn(flat.beads(0), box)[None]
+    spectra = spectra_of(flat.drawn(flat.beads(0), box, 70, (2.3, -1.2))[None], basis)
+    wanted = basis.expand(spectra_of(upright, basis))
+    assert abs(basis.aligned(spectra, *pose) - wanted).max() < 0.01 * abs(wanted).max()
+    assert abs(aligned_images(spectra, *pose, basis.disc) - upright).max() < 0.03 * upright.max()
+
+
+@pytest.mark.parametrize("shift", [1.0, 3.5])
+def test_search_finds_class_angle_and_shift(basis, flat, shift):
+    box, molecules = basis.field.samples, [flat.beads(seed) for seed in range(3)]
+    stack = flat.stack(molecules, 40, box, noise=0.2, shift=shift)
+    means = basis.expand(spectra_of(np.stack([flat.drawn(one, box) for one in molecules]), basis))
+    noise = np.full(len(basis), 0.2**2, np.float32)
+    templates = Templates(basis.field, basis.band, means, noise, 1.4 * shift, np.zeros(3))
+    chunk = Prepared(spectra_of(stack.images, basis), np.ones((40, box // 2), np.float32))
+    classes, _, angles, shifts = (
+        part[:, 0] for part in search.match_fully(chunk, templates).best(1)
+    )
+    assert (classes == stack.labels).all()
+    assert abs((np.degrees(angles) - stack.psi + 180) % 360 - 180).max() < 1
+    assert abs(shifts - stack.origins).max() < 0.15
+
+
+def test_balancing_gives_a_weak_node_its_share():
+    scores = np.random.default_rng(0).normal(0, 10, (2000, 4)) + np.array([30, 0, 0, -30])
+    winners = (scores + moves.balancing_bonus(scores)).argmax(1)
+    assert np.bincount(winners) == pytest.approx([500] * 4, rel=0.1)
+
+
+def test_shuffled_chain_is_put_back_in_order():
+    places = np.random.default_rng(0).permutation(7)
+    nodes = layout.in_order(abs(places[:, None] - places) + 0.0, Grid(7, 7))
+    assert (abs(np.diff(places[np.argsort(nodes)])) == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("power", "folds"),
+    [({7: 9, 14: 2, 1: 1}, 7), ({2: 3, 4: 9}, 2), ({2: 9, 3: 1, 5: 1}, 1), ({6: 0.1}, 1)],
+)
+def test_symmetry_worked_by_hand(power, folds):
+    spectrum = np.array([power.get(order, 0.0) for order in range(20)])
+    assert quality.symmetry_of(spectrum, error=0.1) == folds

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 import kindsort
-from kindsort.chromosomes.bands import learn_patterns
-from kindsort.chromosomes.centromere import ROW_PLACES
 from kindsort.chromosomes.classes import GROUP_OF
-from kindsort.chromosomes.denver import DenverClassifier
-from kindsort.chromosomes.evaluation import Answers
-from kindsort.chromosomes.training import folds
+from kindsort.chromosomes.classifying.denver import DenverClassifier
+from kindsort.chromosomes.classifying.evaluation import Answers
+from kindsort.chromosomes.classifying.training import folds
+from kindsort.chromosomes.measuring.bands import learn_patterns
+from kindsort.chromosomes.measuring.centromere import ROW_PLACES
 from kindsort.learn import RBFNetwork
 
 STEPS = {"=": 0} | dict(zip("ABCDEabcdef", (1, 2, 3, 4, 5, -1, -2, -3, -4, -5, -6), strict=True))

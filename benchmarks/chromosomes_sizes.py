@@ -24,15 +24,15 @@ from timing import kindsort as command
 from timing import measured, seconds
 
 import kindsort
-from kindsort.chromosomes.bands import PLACES
 from kindsort.chromosomes.classes import CENTROMERE_INDEX, LABELS
-from kindsort.chromosomes.classifier import stack
-from kindsort.chromosomes.images import read_grey
-from kindsort.chromosomes.measure import ROWS
-from kindsort.chromosomes.model_file import load_model
+from kindsort.chromosomes.classifying.classifier import stack
+from kindsort.chromosomes.io.images import read_grey
+from kindsort.chromosomes.io.model_file import load_model
+from kindsort.chromosomes.measuring.bands import PLACES
+from kindsort.chromosomes.measuring.measure import ROWS
 from kindsort.chromosomes.simulate import normal_classes, simulate_cell
-from kindsort.chromosomes.spread.network import maps_of
-from kindsort.chromosomes.spread.scene import scene_of
+from kindsort.chromosomes.spreads.network import maps_of
+from kindsort.chromosomes.spreads.scene import scene_of
 from kindsort.engine.resources import available_cores
 from kindsort.learn import LVQ, RBFNetwork, SelfOrganizingMap
 from kindsort.output import run_record

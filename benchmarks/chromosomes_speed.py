@@ -21,12 +21,12 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import kindsort
-from kindsort.chromosomes.bands import learn_patterns, whole_strip
-from kindsort.chromosomes.centromere import learn_finder
 from kindsort.chromosomes.classes import GROUP_OF
-from kindsort.chromosomes.classifier import three_features
-from kindsort.chromosomes.labelled import read_examples
-from kindsort.chromosomes.training import folds
+from kindsort.chromosomes.classifying.classifier import three_features
+from kindsort.chromosomes.classifying.training import folds
+from kindsort.chromosomes.io.labelled import read_examples
+from kindsort.chromosomes.measuring.bands import learn_patterns, whole_strip
+from kindsort.chromosomes.measuring.centromere import learn_finder
 from kindsort.engine import Engine
 from kindsort.learn import RBFNetwork
 

@@ -13,14 +13,14 @@ import numpy as np
 from sklearn.neural_network import MLPClassifier
 from spreads_truth import Truth, is_set_aside, load_truth
 
-from kindsort.chromosomes.images import read_grey
-from kindsort.chromosomes.model_file import load_model
-from kindsort.chromosomes.spread.candidates import JUDGES, _judges, candidates_of, cut_among
-from kindsort.chromosomes.spread.carving import Carver, Cutout
-from kindsort.chromosomes.spread.choosing import clashes, greedy
-from kindsort.chromosomes.spread.network import maps_of
-from kindsort.chromosomes.spread.scene import scene_of
-from kindsort.chromosomes.spread.tracing import trace
+from kindsort.chromosomes.io.images import read_grey
+from kindsort.chromosomes.io.model_file import load_model
+from kindsort.chromosomes.spreads.candidates import JUDGES, _judges, candidates_of, cut_among
+from kindsort.chromosomes.spreads.carving import Carver, Cutout
+from kindsort.chromosomes.spreads.choosing import clashes, greedy
+from kindsort.chromosomes.spreads.network import maps_of
+from kindsort.chromosomes.spreads.scene import scene_of
+from kindsort.chromosomes.spreads.tracing import trace
 
 
 def overlaps(cutouts: list[Cutout], truth: Truth) -> np.ndarray:

@@ -7,17 +7,17 @@ from numba import njit
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from kindsort.chromosomes.axis import across, evenly
-from kindsort.chromosomes.mask import main_object
-from kindsort.chromosomes.measure import measure
-from kindsort.chromosomes.spread.network import (
+from kindsort.chromosomes.measuring.axis import across, evenly
+from kindsort.chromosomes.measuring.mask import main_object
+from kindsort.chromosomes.measuring.measure import measure
+from kindsort.chromosomes.spreads.network import (
     INPUT_WIDTH,
     MAP_WIDTH,
     MOST_STAIN,
     ORIENTATIONS,
     TIP_INSET_IN_WIDTHS,
 )
-from kindsort.chromosomes.spread.scene import Scene, zoomed
+from kindsort.chromosomes.spreads.scene import Scene, zoomed
 
 PATCH = 96
 _CANVAS, _LANES, _REACH = 240, 21, 10

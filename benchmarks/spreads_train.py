@@ -16,9 +16,9 @@ from spreads_truth import SURE_MATCH, is_set_aside, load_truth
 from torch import nn
 from torch.nn import functional
 
-from kindsort.chromosomes.images import read_grey
-from kindsort.chromosomes.spread.network import LAYERS, ORIENTATIONS, connect
-from kindsort.chromosomes.spread.scene import scene_of
+from kindsort.chromosomes.io.images import read_grey
+from kindsort.chromosomes.spreads.network import LAYERS, ORIENTATIONS, connect
+from kindsort.chromosomes.spreads.scene import scene_of
 
 BATCH = 8
 

@@ -15,10 +15,10 @@ import numpy as np
 from numba import njit
 from scipy import ndimage
 
-from kindsort.chromosomes.images import read_grey
-from kindsort.chromosomes.labelled import read_classes
-from kindsort.chromosomes.mask import main_object
-from kindsort.chromosomes.spread.scene import zoomed
+from kindsort.chromosomes.io.images import read_grey
+from kindsort.chromosomes.io.labelled import read_classes
+from kindsort.chromosomes.measuring.mask import main_object
+from kindsort.chromosomes.spreads.scene import zoomed
 from kindsort.tables import read_table
 
 WHITE = 250

@@ -11,7 +11,7 @@ from skimage import data
 import kindsort
 from kindsort import InputError
 from kindsort.chromosomes.classes import LABELS, X
-from kindsort.chromosomes.model_file import SHIPPED, load_model
+from kindsort.chromosomes.io.model_file import SHIPPED, load_model
 from kindsort.chromosomes.simulate import normal_classes, simulate_cell, simulate_chromosome
 from kindsort.report.karyogram import karyogram_png, uprights
 

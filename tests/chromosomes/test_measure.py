@@ -3,13 +3,13 @@ import pytest
 from PIL import Image
 
 from kindsort import InputError
-from kindsort.chromosomes.centromere import short_arm_share
 from kindsort.chromosomes.classes import CENTROMERE_INDEX
-from kindsort.chromosomes.images import are_light, measure_single, read_grey
-from kindsort.chromosomes.labelled import summarise
-from kindsort.chromosomes.measure import LANES, measure
-from kindsort.chromosomes.model_file import load_model
-from kindsort.chromosomes.polarity import upside_down
+from kindsort.chromosomes.classifying.polarity import upside_down
+from kindsort.chromosomes.io.images import are_light, measure_single, read_grey
+from kindsort.chromosomes.io.labelled import summarise
+from kindsort.chromosomes.io.model_file import load_model
+from kindsort.chromosomes.measuring.centromere import short_arm_share
+from kindsort.chromosomes.measuring.measure import LANES, measure
 from kindsort.chromosomes.simulate import simulate_chromosome
 
 

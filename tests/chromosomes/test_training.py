@@ -7,8 +7,9 @@ from PIL import Image
 
 import kindsort
 from kindsort import InputError
-from kindsort.chromosomes import centromere, training
 from kindsort.chromosomes.classes import CENTROMERE_INDEX, GROUP_OF, GROUPS, LABELS
+from kindsort.chromosomes.classifying import training
+from kindsort.chromosomes.measuring import centromere
 from kindsort.chromosomes.simulate import normal_classes, simulate_cell
 from kindsort.output import write_csv
 

@@ -9,11 +9,11 @@ from scipy import ndimage
 import kindsort
 from kindsort import InputError
 from kindsort.chromosomes.classes import LABELS
-from kindsort.chromosomes.spread.carving import Carver
-from kindsort.chromosomes.spread.choosing import Puzzle
-from kindsort.chromosomes.spread.network import LAYERS, _convolve, _weights, maps_of
-from kindsort.chromosomes.spread.scene import Scene
-from kindsort.chromosomes.spread.tracing import trace
+from kindsort.chromosomes.spreads.carving import Carver
+from kindsort.chromosomes.spreads.choosing import Puzzle
+from kindsort.chromosomes.spreads.network import LAYERS, _convolve, _weights, maps_of
+from kindsort.chromosomes.spreads.scene import Scene
+from kindsort.chromosomes.spreads.tracing import trace
 
 
 def cell_of(picture):

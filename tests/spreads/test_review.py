@@ -10,8 +10,8 @@ from selenium.webdriver.support.select import Select
 
 import kindsort
 from kindsort import InputError
+from kindsort.chromosomes.cases.corrections import COLUMNS, landmarks, read_corrections
 from kindsort.chromosomes.classes import LABELS, iscn
-from kindsort.chromosomes.corrections import COLUMNS, landmarks, read_corrections
 from kindsort.chromosomes.simulate import simulate_cell
 
 NAME = '=a "b", <i>c&d'

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kindsort.chromosomes.centromere import learn_finder
 from kindsort.chromosomes.classes import GROUP_OF, GROUPS
-from kindsort.chromosomes.classifier import Model, three_features
-from kindsort.chromosomes.denver import DenverClassifier
-from kindsort.chromosomes.evaluation import confusion
-from kindsort.chromosomes.labelled import labels_file, read_examples
-from kindsort.chromosomes.measurements import COLUMNS, read_measurements
-from kindsort.chromosomes.model_file import load_model
-from kindsort.chromosomes.training import Examples, folds
+from kindsort.chromosomes.classifying.classifier import Model, three_features
+from kindsort.chromosomes.classifying.denver import DenverClassifier
+from kindsort.chromosomes.classifying.evaluation import confusion
+from kindsort.chromosomes.classifying.training import Examples, folds
+from kindsort.chromosomes.io.labelled import labels_file, read_examples
+from kindsort.chromosomes.io.measurements import COLUMNS, read_measurements
+from kindsort.chromosomes.io.model_file import load_model
+from kindsort.chromosomes.measuring.centromere import learn_finder
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
@@ -24,7 +24,7 @@ from kindsort.report.chromosome_errors import write_errors
 from kindsort.tables import read_table
 
 if TYPE_CHECKING:
-    from kindsort.chromosomes.protocol import Outcome
+    from kindsort.chromosomes.classifying.protocol import Outcome
 
 _FEWEST_PER_GROUP = 12
 
@@ -115,7 +115,7 @@ def denver_protocol(
 
     `labels` is a labelled table of measurements, or a labels.csv of pictures.
     """
-    from kindsort.chromosomes.protocol import compare
+    from kindsort.chromosomes.classifying.protocol import compare
 
     path, rng = labels_file(Path(labels)), np.random.default_rng(seed)
     if output is not None:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from kindsort.chromosomes import training
 from kindsort.chromosomes.classes import CLASSES, LABELS
-from kindsort.chromosomes.classifier import Model
-from kindsort.chromosomes.evaluation import Answers, answer_cell, confusion
-from kindsort.chromosomes.labelled import labels_file, read_examples
-from kindsort.chromosomes.model_file import load_model
+from kindsort.chromosomes.classifying import training
+from kindsort.chromosomes.classifying.classifier import Model
+from kindsort.chromosomes.classifying.evaluation import Answers, answer_cell, confusion
+from kindsort.chromosomes.io.labelled import labels_file, read_examples
+from kindsort.chromosomes.io.model_file import load_model
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
 from kindsort.jobs.train_chromosomes import check_enough

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from kindsort.chromosomes.cell import Call, Cell
-from kindsort.chromosomes.classifier import Model
-from kindsort.chromosomes.corrections import CorrectedCell, Corrections, read_corrections
-from kindsort.chromosomes.model_file import load_model
-from kindsort.chromosomes.reading import Source, read_cell
+from kindsort.chromosomes.cases.corrections import CorrectedCell, Corrections, read_corrections
+from kindsort.chromosomes.classifying.cell import Call, Cell
+from kindsort.chromosomes.classifying.classifier import Model
+from kindsort.chromosomes.io.model_file import load_model
+from kindsort.chromosomes.io.reading import Source, read_cell
 from kindsort.chromosomes.sharing import over_cells
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.chromosomes.classes import CLASSES, LABELS, X
-from kindsort.chromosomes.classifier import Model
-from kindsort.chromosomes.labelled import labels_file, read_examples
-from kindsort.chromosomes.model_file import load_model, save_model
-from kindsort.chromosomes.training import Examples, train_banding
+from kindsort.chromosomes.classifying.classifier import Model
+from kindsort.chromosomes.classifying.training import Examples, train_banding
+from kindsort.chromosomes.io.labelled import labels_file, read_examples
+from kindsort.chromosomes.io.model_file import load_model, save_model
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
 from kindsort.output import PathArg, check_file, new_file

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from kindsort.chromosomes.cell import Call, Cell
 from kindsort.chromosomes.classes import LABELS
+from kindsort.chromosomes.classifying.cell import Call, Cell
 
 ROWS = (LABELS[:5], LABELS[5:12], LABELS[12:18], LABELS[18:])
 _AVERAGE_LENGTH, _MOST_LENGTH = 105, 400

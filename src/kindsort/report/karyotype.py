@@ -9,10 +9,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from kindsort.chromosomes.cell import Call, Cell
-from kindsort.chromosomes.corrections import COLUMNS, DISCARD, UNCHECKED, CorrectedCell, landmarks
-from kindsort.chromosomes.reading import Reading
-from kindsort.chromosomes.review import COMPLETE_COUNTS
+from kindsort.chromosomes.cases.corrections import (
+    COLUMNS,
+    DISCARD,
+    UNCHECKED,
+    CorrectedCell,
+    landmarks,
+)
+from kindsort.chromosomes.classifying.cell import Call, Cell
+from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
+from kindsort.chromosomes.io.reading import Reading
 from kindsort.report.karyogram import ROWS, karyogram_png, uprights
 from kindsort.report.page import write_page
 

@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image
 
 from kindsort.chromosomes.classes import class_index
-from kindsort.chromosomes.classifier import stack
-from kindsort.chromosomes.images import are_light, measure_single, read_grey
-from kindsort.chromosomes.measure import Chromosome
+from kindsort.chromosomes.classifying.classifier import stack
+from kindsort.chromosomes.classifying.training import Examples
+from kindsort.chromosomes.io.images import are_light, measure_single, read_grey
+from kindsort.chromosomes.measuring.measure import Chromosome
 from kindsort.chromosomes.sharing import over_cells
-from kindsort.chromosomes.training import Examples
 from kindsort.engine import Engine
 from kindsort.tables import Table, read_table
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from kindsort.chromosomes.bands import mirror, windows
 from kindsort.chromosomes.classes import CENTROMERE_INDEX
-from kindsort.chromosomes.measure import LANES, ROWS
+from kindsort.chromosomes.measuring.bands import mirror, windows
+from kindsort.chromosomes.measuring.measure import LANES, ROWS
 
 ROW_PLACES = (np.arange(ROWS) + 0.5) / ROWS
 _WINDOW_ROWS = 17

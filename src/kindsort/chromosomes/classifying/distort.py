@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from kindsort.chromosomes.centromere import ROW_PLACES
-from kindsort.chromosomes.measure import LANES, ROWS
+from kindsort.chromosomes.measuring.centromere import ROW_PLACES
+from kindsort.chromosomes.measuring.measure import LANES, ROWS
 
 
 def distort(

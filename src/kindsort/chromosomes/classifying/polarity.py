@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kindsort.chromosomes.bands import mirror
-from kindsort.chromosomes.centromere import near_usual_place, waist
 from kindsort.chromosomes.classes import LABELS
+from kindsort.chromosomes.measuring.bands import mirror
+from kindsort.chromosomes.measuring.centromere import near_usual_place, waist
 
 _CLEARLY_VERTICAL = 0.5
 _MOSTLY = 0.85

@@ -7,10 +7,10 @@ import numpy as np
 from numba import njit
 from scipy import ndimage
 
-from kindsort.chromosomes.mask import bounding_box, main_object
-from kindsort.chromosomes.measure import Chromosome, measure
-from kindsort.chromosomes.spread.network import MAP_WIDTH, TIP_INSET_IN_WIDTHS, Maps
-from kindsort.chromosomes.spread.scene import Scene, zoomed
+from kindsort.chromosomes.measuring.mask import bounding_box, main_object
+from kindsort.chromosomes.measuring.measure import Chromosome, measure
+from kindsort.chromosomes.spreads.network import MAP_WIDTH, TIP_INSET_IN_WIDTHS, Maps
+from kindsort.chromosomes.spreads.scene import Scene, zoomed
 
 Box = tuple[slice, slice]
 Corners = tuple[int, int, int, int]

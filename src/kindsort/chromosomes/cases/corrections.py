@@ -5,9 +5,9 @@ from pathlib import PureWindowsPath
 
 import numpy as np
 
-from kindsort.chromosomes.cell import Call, Cell, Piece
 from kindsort.chromosomes.classes import LABELS, class_index, iscn
-from kindsort.chromosomes.review import COMPLETE_COUNTS
+from kindsort.chromosomes.classifying.cell import Call, Cell, Piece
+from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
 from kindsort.output import PathArg
 from kindsort.tables import Table, read_table
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from kindsort.chromosomes.classifier import AREA, LENGTH, Context, Model, Scores, stack
-from kindsort.chromosomes.measure import Chromosome
-from kindsort.chromosomes.spread.carving import Carver, Cutout
-from kindsort.chromosomes.spread.choosing import clashes, greedy
-from kindsort.chromosomes.spread.network import MAP_WIDTH, Maps
-from kindsort.chromosomes.spread.tracing import Track, fillers
+from kindsort.chromosomes.classifying.classifier import AREA, LENGTH, Context, Model, Scores, stack
+from kindsort.chromosomes.measuring.measure import Chromosome
+from kindsort.chromosomes.spreads.carving import Carver, Cutout
+from kindsort.chromosomes.spreads.choosing import clashes, greedy
+from kindsort.chromosomes.spreads.network import MAP_WIDTH, Maps
+from kindsort.chromosomes.spreads.tracing import Track, fillers
 
 JUDGES = Path(__file__).with_name("judges.npz")
 _LEAST_ODDS, _MOST_CANDIDATES = -6.5, 300

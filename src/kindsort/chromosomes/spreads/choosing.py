@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.spatial import KDTree
 
-from kindsort.chromosomes.assign import count_price
 from kindsort.chromosomes.classes import CLASSES, X, Y
-from kindsort.chromosomes.spread.network import MAP_WIDTH
-from kindsort.chromosomes.spread.tracing import headings
+from kindsort.chromosomes.classifying.assign import count_price
+from kindsort.chromosomes.spreads.network import MAP_WIDTH
+from kindsort.chromosomes.spreads.tracing import headings
 
 _MOST_COPIES = 8
 _CLASSES_WITHIN = 9.0

@@ -12,7 +12,7 @@ from numba import njit
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from kindsort.chromosomes.spread.network import MAP_WIDTH, ORIENTATIONS, TIP_INSET_IN_WIDTHS, Maps
+from kindsort.chromosomes.spreads.network import MAP_WIDTH, ORIENTATIONS, TIP_INSET_IN_WIDTHS, Maps
 
 MOST_TIPS = 600
 _FAINTEST_TIP = 0.06

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kindsort.chromosomes.classifier import Model
-from kindsort.chromosomes.spread.candidates import Candidates, candidates_of, cut_among, log_odds
-from kindsort.chromosomes.spread.carving import Carver, Cutout
-from kindsort.chromosomes.spread.choosing import Choice, Puzzle, greedy
-from kindsort.chromosomes.spread.network import MAP_WIDTH, maps_of
-from kindsort.chromosomes.spread.scene import Scene
-from kindsort.chromosomes.spread.tracing import trace
+from kindsort.chromosomes.classifying.classifier import Model
+from kindsort.chromosomes.spreads.candidates import Candidates, candidates_of, cut_among, log_odds
+from kindsort.chromosomes.spreads.carving import Carver, Cutout
+from kindsort.chromosomes.spreads.choosing import Choice, Puzzle, greedy
+from kindsort.chromosomes.spreads.network import MAP_WIDTH, maps_of
+from kindsort.chromosomes.spreads.scene import Scene
+from kindsort.chromosomes.spreads.tracing import trace
 
 _WORKING_WIDTH = 24
 _ODDS_WEIGHT, _CLASS_WEIGHT, _WORTH_PER_WIDTH = 0.8, 0.7, 0.8

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from kindsort.chromosomes.axis import medial_axis, straighten
-from kindsort.chromosomes.mask import bounding_box, framed, rough_width
+from kindsort.chromosomes.measuring.axis import medial_axis, straighten
+from kindsort.chromosomes.measuring.mask import bounding_box, framed, rough_width
 
 ROWS, LANES = 64, 12
 _REACH_IN_WIDTHS = 0.66

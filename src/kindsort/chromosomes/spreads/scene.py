@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from kindsort.chromosomes.mask import rough_width
+from kindsort.chromosomes.measuring.mask import rough_width
 
 _THUMBNAIL = 160
 _AMPLE_WIDTH = 24

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from kindsort.chromosomes.cell import Cell, Piece, Sample, classify_cell
-from kindsort.chromosomes.classifier import Model
-from kindsort.chromosomes.images import (
+from kindsort.chromosomes.classifying.cell import Cell, Piece, Sample, classify_cell
+from kindsort.chromosomes.classifying.classifier import Model
+from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
+from kindsort.chromosomes.io.images import (
     SMALLEST_AREA,
     are_light,
     as_grey,
@@ -17,13 +18,12 @@ from kindsort.chromosomes.images import (
     measure_single,
     read_grey,
 )
-from kindsort.chromosomes.mask import EIGHT_NEIGHBOURS, main_object, stain_and_mask
-from kindsort.chromosomes.measure import measure
-from kindsort.chromosomes.review import COMPLETE_COUNTS
-from kindsort.chromosomes.spread.carving import Corners, corners_of
-from kindsort.chromosomes.spread.doubts import doubts_of
-from kindsort.chromosomes.spread.finding import cut_out, search
-from kindsort.chromosomes.spread.scene import scene_of, stands_out_light
+from kindsort.chromosomes.measuring.mask import EIGHT_NEIGHBOURS, main_object, stain_and_mask
+from kindsort.chromosomes.measuring.measure import measure
+from kindsort.chromosomes.spreads.carving import Corners, corners_of
+from kindsort.chromosomes.spreads.doubts import doubts_of
+from kindsort.chromosomes.spreads.finding import cut_out, search
+from kindsort.chromosomes.spreads.scene import scene_of, stands_out_light
 from kindsort.errors import InputError
 
 MAX_OBJECTS = 300

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kindsort.chromosomes.assign import Assignment
 from kindsort.chromosomes.classes import CLASSES, LABELS, X, Y, iscn
-from kindsort.chromosomes.classifier import Scores
+from kindsort.chromosomes.classifying.assign import Assignment
+from kindsort.chromosomes.classifying.classifier import Scores
 
 COMPLETE_COUNTS = range(44, 51)
 DOUBTFUL_BELOW = 0.9

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax
 
-from kindsort.chromosomes.bands import Patterns, describe
-from kindsort.chromosomes.centromere import CentromereFinder, short_arm_share
 from kindsort.chromosomes.classes import CLASSES
-from kindsort.chromosomes.measure import Chromosome
+from kindsort.chromosomes.measuring.bands import Patterns, describe
+from kindsort.chromosomes.measuring.centromere import CentromereFinder, short_arm_share
+from kindsort.chromosomes.measuring.measure import Chromosome
 from kindsort.learn.rbf_network import Network
 
 LENGTH, WIDTH, AREA, DENSITY = range(4)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit
 
-from kindsort.chromosomes.spread.scene import Scene
+from kindsort.chromosomes.spreads.scene import Scene
 
 WEIGHTS = Path(__file__).with_name("network.npz")
 INPUT_WIDTH, MAP_WIDTH = 12, 6

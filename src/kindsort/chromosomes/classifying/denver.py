@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from kindsort.chromosomes.classes import GROUP_OF, GROUPS
-from kindsort.chromosomes.classifier import DENSITY, LENGTH, Banding
+from kindsort.chromosomes.classifying.classifier import DENSITY, LENGTH, Banding
 from kindsort.learn import rbf_training
 from kindsort.learn.rbf_network import Network
 

@@ -8,13 +8,13 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 
 from kindsort.archives import load_archive, save_archive
-from kindsort.chromosomes.bands import VIEWS
 from kindsort.chromosomes.classes import CLASSES
-from kindsort.chromosomes.classifier import Banding, Model
-from kindsort.chromosomes.measure import LANES, ROWS
+from kindsort.chromosomes.classifying.classifier import Banding, Model
+from kindsort.chromosomes.measuring.bands import VIEWS
+from kindsort.chromosomes.measuring.measure import LANES, ROWS
 from kindsort.output import PathArg
 
-SHIPPED = Path(__file__).with_name("shipped_model.npz")
+SHIPPED = Path(__file__).parents[1] / "shipped_model.npz"
 FORMAT = 1
 _KIND = "kindsort chromosomes"
 

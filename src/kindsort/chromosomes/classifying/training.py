@@ -7,10 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from kindsort.chromosomes.bands import VIEWS, Patterns, describe, learn_patterns
-from kindsort.chromosomes.centromere import learn_finder
 from kindsort.chromosomes.classes import CLASSES, GROUP_OF, GROUPS
-from kindsort.chromosomes.classifier import (
+from kindsort.chromosomes.classifying.classifier import (
     Banding,
     Committee,
     cell_measures,
@@ -18,9 +16,11 @@ from kindsort.chromosomes.classifier import (
     own_measures,
     three_features,
 )
-from kindsort.chromosomes.denver import DENVER_SETTINGS, cell_scales
-from kindsort.chromosomes.distort import distort
-from kindsort.chromosomes.polarity import upside_down
+from kindsort.chromosomes.classifying.denver import DENVER_SETTINGS, cell_scales
+from kindsort.chromosomes.classifying.distort import distort
+from kindsort.chromosomes.classifying.polarity import upside_down
+from kindsort.chromosomes.measuring.bands import VIEWS, Patterns, describe, learn_patterns
+from kindsort.chromosomes.measuring.centromere import learn_finder
 from kindsort.learn import rbf_training
 from kindsort.learn.lvq_rules import fit_temperature
 from kindsort.learn.rbf_network import Network

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kindsort.chromosomes.cell import conclude
 from kindsort.chromosomes.classes import GROUP_OF, iscn
-from kindsort.chromosomes.classifier import Model
-from kindsort.chromosomes.review import COMPLETE_COUNTS
-from kindsort.chromosomes.training import Columns, Examples
+from kindsort.chromosomes.classifying.cell import conclude
+from kindsort.chromosomes.classifying.classifier import Model
+from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
+from kindsort.chromosomes.classifying.training import Columns, Examples
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neural_network import MLPClassifier
 
-from kindsort.chromosomes.denver import DenverClassifier
-from kindsort.chromosomes.training import folds
+from kindsort.chromosomes.classifying.denver import DenverClassifier
+from kindsort.chromosomes.classifying.training import folds
 from kindsort.learn.rbf import RBFNetwork
 
 

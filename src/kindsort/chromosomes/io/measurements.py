@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kindsort.chromosomes.classes import GROUP_OF, GROUPS
-from kindsort.chromosomes.labelled import read_classes
+from kindsort.chromosomes.io.labelled import read_classes
 from kindsort.errors import InputError
 from kindsort.output import PathArg
 from kindsort.tables import Table, read_table

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from kindsort.chromosomes.mask import bounding_box, contrast, main_object, stain_and_mask
-from kindsort.chromosomes.measure import Chromosome, measure
+from kindsort.chromosomes.measuring.mask import bounding_box, contrast, main_object, stain_and_mask
+from kindsort.chromosomes.measuring.measure import Chromosome, measure
 from kindsort.errors import InputError
 
 SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg", ".gif", ".pgm", ".ppm", ".webp")

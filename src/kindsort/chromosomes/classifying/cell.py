@@ -4,12 +4,24 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kindsort.chromosomes.assign import Assignment, assign
-from kindsort.chromosomes.centromere import ROW_PLACES, near_usual_place
 from kindsort.chromosomes.classes import CLASSES, GROUP_OF, GROUPS, LABELS, iscn
-from kindsort.chromosomes.classifier import DENSITY, LENGTH, Context, Model, Scores, stack
-from kindsort.chromosomes.measure import Chromosome
-from kindsort.chromosomes.review import COMPLETE_COUNTS, DOUBTFUL_BELOW, is_alien, reasons_to_review
+from kindsort.chromosomes.classifying.assign import Assignment, assign
+from kindsort.chromosomes.classifying.classifier import (
+    DENSITY,
+    LENGTH,
+    Context,
+    Model,
+    Scores,
+    stack,
+)
+from kindsort.chromosomes.classifying.review import (
+    COMPLETE_COUNTS,
+    DOUBTFUL_BELOW,
+    is_alien,
+    reasons_to_review,
+)
+from kindsort.chromosomes.measuring.centromere import ROW_PLACES, near_usual_place
+from kindsort.chromosomes.measuring.measure import Chromosome
 
 
 @dataclass(frozen=True)

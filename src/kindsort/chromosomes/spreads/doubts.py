@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from kindsort.chromosomes.cell import Cell
 from kindsort.chromosomes.classes import LABELS, iscn
-from kindsort.chromosomes.spread.carving import Corners, Cutout, corners_of
-from kindsort.chromosomes.spread.finding import Search
+from kindsort.chromosomes.classifying.cell import Cell
+from kindsort.chromosomes.spreads.carving import Corners, Cutout, corners_of
+from kindsort.chromosomes.spreads.finding import Search
 
 _NORMAL = ("46,XX", "46,XY")
 # A bad cut looks like a gain or a loss, so a changed karyotype must meet the stricter limit.

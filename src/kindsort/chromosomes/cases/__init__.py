@@ -1,0 +1,1 @@
+"""Karyotypes the cells of a case from their images, and applies a reviewer's corrections."""

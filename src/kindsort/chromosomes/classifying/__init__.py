@@ -1,0 +1,1 @@
+"""Trains the classifiers, scores chromosomes, and assigns their classes within a cell."""

@@ -1,0 +1,1 @@
+"""Segments one chromosome, straightens it, and measures its sizes, bands and centromere."""

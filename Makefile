@@ -13,10 +13,12 @@ install: .venv/installed
 demo: install
 	$(BIN)/kindsort demo --overwrite
 
+# Each file stays on one worker, so that its fixtures are made once.
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo

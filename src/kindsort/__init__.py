@@ -1,26 +1,25 @@
 """Sort noisy biological images into their kinds."""
 
-from kindsort.errors import InputError
-from kindsort.lazy import lazy_exports
+import lazy_loader
 
 __version__ = "0.1.0"
 
-_EXPORTS = {
-    "karyotype": "jobs.karyotype",
-    "train_chromosomes": "jobs.train_chromosomes",
-    "evaluate_chromosomes": "jobs.evaluate_chromosomes",
-    "denver": "jobs.denver",
-    "denver_protocol": "jobs.denver",
-    "apply_lvq": "jobs.lvq",
-    "train_lvq": "jobs.lvq",
-    "classify2d": "jobs.classify2d",
-    "classify3d": "jobs.classify3d",
-    "select": "jobs.select",
-    "describe": "jobs.describe",
-    "read_particles": "particles.io.read",
-    "simulate": "jobs.simulate",
-    "demo": "jobs.demo",
-}
-__getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)
-__all__ = ["InputError"]
-__all__ += _EXPORTS
+# Each name imports its module on first use, so that start-up stays short.
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "errors": ["InputError"],
+        "jobs.classify2d": ["classify2d"],
+        "jobs.classify3d": ["classify3d"],
+        "jobs.demo": ["demo"],
+        "jobs.denver": ["denver", "denver_protocol"],
+        "jobs.describe": ["describe"],
+        "jobs.evaluate_chromosomes": ["evaluate_chromosomes"],
+        "jobs.karyotype": ["karyotype"],
+        "jobs.lvq": ["apply_lvq", "train_lvq"],
+        "jobs.select": ["select"],
+        "jobs.simulate": ["simulate"],
+        "jobs.train_chromosomes": ["train_chromosomes"],
+        "particles.io.read": ["read_particles"],
+    },
+)

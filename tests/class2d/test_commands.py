@@ -11,6 +11,7 @@ import starfile
 import kindsort
 from kindsort.particles.io.mrc import write_mrc
 from kindsort.particles.io.read import stack_table
+from kindsort.particles.io.star import write_star
 from kindsort.particles.simulation.phantoms import phantom_maps
 
 COUNT, BOX, PIXEL = 240, 48, 6.0
@@ -28,11 +29,11 @@ def run(tmp_path_factory, relion, command):
         "rlnDefocusAngle": defocus % 180,
     }
     table = stack_table("", "particles.mrcs", COUNT, BOX, PIXEL).with_columns(optics)
-    table.write(folder / "particles.star")
+    write_star(folder / "particles.star", table)
     truth = {"rlnAngleRot": 90.0 * view, "rlnAngleTilt": 70.0 * view}
     truth["rlnAnglePsi"] = rng.uniform(-180, 180, COUNT)
     truth["rlnOriginXAngst"], truth["rlnOriginYAngst"] = rng.normal(0, 8, (2, COUNT))
-    table.with_columns(truth).write(folder / "truth.star")
+    write_star(folder / "truth.star", table.with_columns(truth))
     arguments = ["--i", "map.mrc", "--ang", "truth.star", "--o", "clean", "--ctf", "--angpix"]
     relion("project", *arguments, PIXEL, cwd=folder)
     images = mrcfile.read(folder / "clean.mrcs")

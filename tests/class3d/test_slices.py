@@ -19,6 +19,7 @@ from kindsort.particles.fourier.projector import Projector
 from kindsort.particles.fourier.slices import Slices, interleaved, separated
 from kindsort.particles.io.mrc import read_map, write_mrc
 from kindsort.particles.io.read import read_particles
+from kindsort.particles.io.star import write_star
 from kindsort.particles.simulation.phantoms import phantom_maps
 
 
@@ -84,7 +85,7 @@ def test_projections_match_relion(relion, tmp_path, with_ctf):
     optics = {"rlnDefocusU": (9e3, 2e4), "rlnDefocusAngle": (0, 180), "rlnPhaseShift": (0, 90)}
     optics["rlnCtfBfactor"] = (0, 200)
     columns = {label: rng.uniform(*limits, 40) for label, limits in optics.items()}
-    table.with_columns(columns).write(made.star)
+    write_star(made.star, table.with_columns(columns))
     arguments = ["--i", "state_001.mrc", "--ang", made.star, "--o", "theirs", "--angpix", 3]
     relion("project", *arguments, *["--ctf"] * with_ctf, cwd=made.star.parent)
     particles = read_particles(made.star)

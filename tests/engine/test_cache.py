@@ -12,7 +12,7 @@ import kindsort
 from kindsort.engine import Engine, cache, engine, trees
 from kindsort.engine.resources import memory_in_bytes
 from kindsort.particles.class3d.chunks import Band, Chunk
-from kindsort.particles.io.stack import Stack
+from kindsort.particles.data.stack import Stack
 
 
 @pytest.fixture

@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 import kindsort
 from kindsort import InputError
 from kindsort.particles.data.geometry import rotation_matrices
+from kindsort.particles.data.star import Star, as_texts
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.io import star_parser
 from kindsort.particles.io.read import read_particles
 from kindsort.particles.io.relion import read_star
-from kindsort.particles.io.star import Star, as_texts
+from kindsort.particles.io.star import write_star
 from kindsort.particles.preprocess.spectra import centred_spectra
 
 DISC = half_disc(32, 12)
@@ -180,7 +181,7 @@ def test_any_name_comes_back_as_gemmi_reads_it(tmp_path_factory, by_gemmi, rows,
         with pytest.raises(InputError, match="no STAR file can hold"):
             as_texts([name for row in rows for name in row])
         return
-    Star("", {"particles": {}}).with_columns(columns).write(path)
+    write_star(path, Star("", {"particles": {}}).with_columns(columns))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(star_parser, "_CHUNK", chunk)
         star = read_star(path)

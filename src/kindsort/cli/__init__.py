@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 
 import typer
 
@@ -44,6 +45,8 @@ def _tune_process() -> None:
     # Imports make many objects and no garbage, so searching them often is wasted.
     gc.set_threshold(20_000)
     keep_freed_memory()
+    # Pillow warns of a damaged TIFF before it raises, and the error's one line says enough.
+    warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 
 def main() -> None:

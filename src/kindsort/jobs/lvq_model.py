@@ -11,7 +11,7 @@ from kindsort.particles.class2d.average import Sorter
 from kindsort.particles.class2d.layout import Layout
 from kindsort.particles.class2d.matches import Templates
 from kindsort.particles.class2d.prepare import Preparation
-from kindsort.particles.io.stack import LARGEST_BOX, SMALLEST_BOX
+from kindsort.particles.data.stack import LARGEST_BOX, SMALLEST_BOX
 from kindsort.particles.lvq.supervised import Features, ParticleModel, Prototypes
 from kindsort.particles.preprocess.survey import Survey
 

@@ -8,9 +8,10 @@ import numpy as np
 from kindsort.errors import InputError
 from kindsort.output import PathArg, check_folder, run_record, write_csv
 from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.data.star import Star
 from kindsort.particles.io.cryosparc import write_records
 from kindsort.particles.io.for_relion import completed, with_readable_images
-from kindsort.particles.io.star import Star
+from kindsort.particles.io.star import write_star
 
 INPUT_FOLDER = "for_select"
 """Holds the input's rows as `AS_GIVEN` and as `FOR_RELION`, and the `RESULTS` as numbers."""
@@ -51,7 +52,7 @@ def write_particles(
     named = with_readable_images(table, particles, draft, Path(output))
     found = {"rlnClassNumber": classes, "rlnMaxValueProbDistribution": probabilities}
     results = named.with_columns({**star_columns, **found})
-    completed(results, particles).write(draft / "particles.star")
+    write_star(draft / "particles.star", completed(results, particles))
     rows = {"class": classes.tolist(), "probability": probabilities.astype(float).round(4).tolist()}
     rows |= csv_columns
     listed = named if isinstance(particles.images, np.ndarray) else table
@@ -62,13 +63,13 @@ def write_particles(
     numbers = {name: np.array(one) for name, one in rows.items() if not isinstance(one[0], str)}
     np.savez(kept / RESULTS, allow_pickle=False, **numbers)
     ready = completed(named, particles)
-    ready.write(kept / FOR_RELION)
+    write_star(kept / FOR_RELION, ready)
     if isinstance(original := particles.original, np.ndarray):
         write_records(kept / f"{AS_GIVEN}.cs", original)
     elif original and "rlnImageName" not in original.particles:
-        original.write(kept / f"{AS_GIVEN}.xmd")
+        write_star(kept / f"{AS_GIVEN}.xmd", original)
     elif original and not _holds_every_value(ready, original):
-        original.write(kept / f"{AS_GIVEN}.star")
+        write_star(kept / f"{AS_GIVEN}.star", original)
 
 
 def _holds_every_value(whole: Star, part: Star) -> bool:

@@ -13,11 +13,12 @@ import numpy as np
 from kindsort.errors import InputError
 from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RESULTS, aligned_in_2d
 from kindsort.output import PathArg, check_file, new_file, run_record
+from kindsort.particles.data.star import Star
 from kindsort.particles.io.cryosparc import read_records, write_records
 from kindsort.particles.io.for_relion import COPY_NAME, name_for_relion
 from kindsort.particles.io.relion import ANGLES, read_star
 from kindsort.particles.io.stack_files import image_names, split_names
-from kindsort.particles.io.star import Star
+from kindsort.particles.io.star import write_star
 from kindsort.particles.io.xmipp import read_xmipp
 
 _IN_STAR = {"class": "rlnClassNumber", "probability": "rlnMaxValueProbDistribution"}
@@ -130,16 +131,16 @@ class _Source:
             records = self._whole(read_records(given), given)
             return [(path, lambda draft: write_records(draft, records[rows]))]
         if kind == "xmd":
-            return [(path, self._whole(read_xmipp(given), given)[rows].write)]
+            return [(path, _star_writer(self._whole(read_xmipp(given), given)[rows]))]
         table = self._annotated if results else self._plain
         ready = self._relinked(self._table(table)[rows])
         if aligned_in_2d(table):  # as in RELION, since they no longer fit psi
             views = [label for label in ANGLES[:2] if label in ready.particles]
             ready = ready.with_columns(dict.fromkeys(views, np.zeros(len(rows))))
         if results or not given.is_file():
-            return [(path, ready.write)]
+            return [(path, _star_writer(ready))]
         beside = path.with_stem(f"{path.stem}_relion")
-        return [(path, self._table(given)[rows].write), (beside, ready.write)]
+        return [(path, _star_writer(self._table(given)[rows])), (beside, _star_writer(ready))]
 
     def _table(self, path: Path) -> Star:
         if path not in self._tables:
@@ -209,6 +210,10 @@ class _AsArray:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return np.array, (self.rows.tolist(),)
+
+
+def _star_writer(table: Star) -> Writer:
+    return lambda draft: write_star(draft, table)
 
 
 def _index_writer(path: Path, rows: np.ndarray) -> Writer:

@@ -14,6 +14,7 @@ from kindsort.particles.fourier.projector import Projector
 from kindsort.particles.io.mrc import read_map, write_mrc, write_stack
 from kindsort.particles.io.read import stack_table
 from kindsort.particles.io.relion import ANGLES, ORIGINS
+from kindsort.particles.io.star import write_star
 from kindsort.particles.simulation.experiment import PER_MICROGRAPH, Experiment
 from kindsort.particles.simulation.phantoms import PHANTOMS, phantom_maps
 
@@ -135,7 +136,7 @@ def _write_tables(
         "rlnMicrographName": np.array([f"{i // PER_MICROGRAPH + 1:05d}.mrc" for i in range(n)]),
     }
     table = stack_table("simulation", "particles.mrcs", n, box, pixel).with_columns(columns)
-    table.write(folder / "particles.star")
+    write_star(folder / "particles.star", table)
     truth = {"image": table.texts("rlnImageName"), "state": (experiment.states + 1).tolist()}
     poses = np.hstack([experiment.angles_degrees, experiment.origins_pixels * pixel])
     truth |= zip((*ANGLES, *ORIGINS), poses.T.round(4).tolist(), strict=True)

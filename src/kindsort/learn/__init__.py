@@ -1,11 +1,7 @@
 """Learners on plain arrays: no images, no files."""
 
-from kindsort.lazy import lazy_exports
+import lazy_loader
 
-_EXPORTS: dict[str, str] = {
-    "LVQ": "lvq",
-    "RBFNetwork": "rbf",
-    "SelfOrganizingMap": "som",
-}
-__getattr__, __dir__ = lazy_exports(__name__, _EXPORTS)
-__all__ = list(_EXPORTS)
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__, submod_attrs={"lvq": ["LVQ"], "rbf": ["RBFNetwork"], "som": ["SelfOrganizingMap"]}
+)

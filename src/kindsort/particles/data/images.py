@@ -8,7 +8,7 @@ import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.particles.data.resampling import resampling_matrix
-from kindsort.particles.io.stack import Stack
+from kindsort.particles.data.stack import Stack
 
 
 @dataclass(frozen=True)

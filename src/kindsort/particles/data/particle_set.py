@@ -9,7 +9,7 @@ import numpy as np
 from kindsort.engine.device_arrays import PASS_NAMESPACE, namespace
 from kindsort.particles.data.ctf import Ctf
 from kindsort.particles.data.images import StackImages
-from kindsort.particles.io.star import Star
+from kindsort.particles.data.star import Star
 
 
 @dataclass(frozen=True)

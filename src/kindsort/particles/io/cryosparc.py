@@ -10,10 +10,10 @@ import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.particles.data.geometry import euler_angles, rotated
+from kindsort.particles.data.star import Star, as_texts, decoded
 from kindsort.particles.io.raw_stacks import mapped_array
 from kindsort.particles.io.relion import ANGLES, ORIGINS, relion_table
 from kindsort.particles.io.stack_files import image_names
-from kindsort.particles.io.star import Star, as_texts, decoded
 from kindsort.particles.io.star_parser import MOST_PARTICLES
 
 _COMPRESSED = b"\x95CSDAT"

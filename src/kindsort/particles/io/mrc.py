@@ -11,7 +11,7 @@ import numpy as np
 from mrcfile.dtypes import HEADER_DTYPE
 
 from kindsort.errors import InputError
-from kindsort.particles.io.stack import COPY_AGAIN, LARGEST_BOX, Stack
+from kindsort.particles.data.stack import COPY_AGAIN, LARGEST_BOX, Stack
 
 _MODES = {0: "i1", 1: "i2", 2: "f4", 6: "u2", 12: "f2"}
 _BEST_GZIP_RATIO = 1032

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,12 +11,11 @@ import tifffile
 from PIL import Image
 
 from kindsort.errors import InputError
-from kindsort.particles.io.stack import COPY_AGAIN, LARGEST_BOX, Stack
+from kindsort.particles.data.stack import COPY_AGAIN, LARGEST_BOX, Stack
 
 _LARGEST_PICTURE_BYTES = 16 * LARGEST_BOX**2
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its faults are raised below
-warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 
 def tiff_stack(path: Path) -> Stack:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.errors import InputError
-from kindsort.particles.io.stack import COPY_AGAIN, Stack
+from kindsort.particles.data.stack import COPY_AGAIN, Stack
 
 _IMAGIC_TYPES = {b"REAL": "f4", b"INTG": "i2", b"PACK": "u1", b"LONG": "i4"}
 

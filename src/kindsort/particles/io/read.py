@@ -11,6 +11,8 @@ import numpy as np
 from kindsort.errors import InputError
 from kindsort.particles.data.images import require_finite
 from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.data.stack import require_box
+from kindsort.particles.data.star import Star
 from kindsort.particles.io.relion import (
     PHASE_FLIPPED,
     USUAL_OPTICS,
@@ -18,14 +20,12 @@ from kindsort.particles.io.relion import (
     read_star,
     relion_table,
 )
-from kindsort.particles.io.stack import require_box
 from kindsort.particles.io.stack_files import (
     STACK_SUFFIXES,
     image_names,
     open_stack,
     stacks_in,
 )
-from kindsort.particles.io.star import Star
 from kindsort.particles.io.star_parser import MOST_PARTICLES
 
 ParticlesArg = ParticleSet | np.ndarray | str | os.PathLike[str]

@@ -11,9 +11,10 @@ from kindsort.errors import InputError
 from kindsort.particles.data.ctf import Ctf
 from kindsort.particles.data.images import StackImages
 from kindsort.particles.data.particle_set import ParticleSet
-from kindsort.particles.io.stack import Stack
+from kindsort.particles.data.stack import Stack
+from kindsort.particles.data.star import Star, as_texts
 from kindsort.particles.io.stack_files import find_files, open_stack, split_names
-from kindsort.particles.io.star import Star, as_texts, read_blocks
+from kindsort.particles.io.star import read_blocks
 
 ANGLES = ("rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi")
 ORIGINS = ("rlnOriginXAngst", "rlnOriginYAngst")

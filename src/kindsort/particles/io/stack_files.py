@@ -9,10 +9,10 @@ import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.output import run_record
+from kindsort.particles.data.stack import Stack, require_box
+from kindsort.particles.data.star import Star, as_texts, decoded, unquoted
 from kindsort.particles.io.mrc import mrc_stack
 from kindsort.particles.io.raw_stacks import imagic_stack, numpy_stack, spider_stack
-from kindsort.particles.io.stack import Stack, require_box
-from kindsort.particles.io.star import Star, as_texts, decoded, unquoted
 
 MRC = (".mrcs", ".mrc", ".map", ".st", ".gz")
 SPIDER, IMAGIC = (".stk", ".spi", ".xmp", ".vol"), (".hed", ".img")

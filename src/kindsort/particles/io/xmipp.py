@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.errors import InputError
+from kindsort.particles.data.star import Star, decoded, unquoted
 from kindsort.particles.io.relion import ANGLES, PIXEL_ORIGINS, relion_table
 from kindsort.particles.io.stack_files import find_files
-from kindsort.particles.io.star import Star, decoded, read_blocks, unquoted
+from kindsort.particles.io.star import read_blocks
 
 _CTF = {
     "ctfDefocusU": "rlnDefocusU",

@@ -137,7 +137,7 @@ def test_dask_workers_use_their_gpus_or_say_that_they_have_none(particles, monke
     with distributed.Client(processes=False, **local, **sizes) as client:
         sums, _ = gradient(particles, device="cuda", scheduler=client)
         assert (sums == gradient(particles, device="cuda")[0]).all()
-        with Engine(device="cuda", scheduler=client) as engine, engine.locally():
+        with Engine(device="cuda", scheduler=client) as engine, engine.using("threads"):
             monkeypatch.setitem(sys.modules, "cupy", None)
             assert engine.map(len, [particles]) == [500]  # the client needs no GPU
         with pytest.raises(InputError, match=r"on a worker of .*CuPy is missing"):

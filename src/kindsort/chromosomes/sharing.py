@@ -1,6 +1,7 @@
 """How the chromosome jobs share their work among the cores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from kindsort.engine import Engine
 
@@ -12,4 +13,9 @@ def over_cells(engine: Engine, cells: float) -> Callable[..., list]:
 
     Small pictures keep the interpreter's lock, so threads gain little; processes are slow to start.
     """
-    return engine.apart if engine.threads > 1 and cells > _WORTH_PROCESSES else engine.map
+
+    def in_processes(function: Callable, *each: Sequence, **shared: Any) -> list:
+        with engine.using("processes"):
+            return engine.map(function, *each, **shared)
+
+    return in_processes if engine.threads > 1 and cells > _WORTH_PROCESSES else engine.map

@@ -30,7 +30,7 @@ class Cache:
     def __init__(self, place: str | os.PathLike[str] | None, inputs: Sequence[Path]) -> None:
         """`place` is a folder, or "none" to keep nothing after the run."""
         self._place = Path(place or os.environ.get("KINDSORT_CACHE") or user_cache_dir("kindsort"))
-        self._inputs, self._writer = inputs, ThreadPoolExecutor(1, initializer=_give_way)
+        self._inputs, self._writer = inputs, ThreadPoolExecutor(1, initializer=_lower_priority)
         self.lasting = bool(inputs) and str(self._place) != "none"
         self._offered_bytes = 0
         self._salt = b"" if self.lasting else os.urandom(16)
@@ -72,7 +72,7 @@ class Cache:
                 save(self.folder / name, tree)
 
     def offer_later(self, name: str, tree: Any) -> None:
-        """`offer` something that stays unchanged, whenever a core has nothing better to do."""
+        """`offer` on a background thread of low priority. The tree must not change meanwhile."""
         self._writer.submit(self.offer, name, tree)
 
     def spill(self, name: str, tree: Any) -> None:
@@ -115,6 +115,6 @@ class Cache:
                     shutil.rmtree(path)
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     if sys.platform == "linux":  # where this lowers the calling thread alone
         os.nice(19)

@@ -1,16 +1,15 @@
 """Passes on a dask.distributed cluster, whose workers hold the chunks that they read."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial, reduce
+from importlib.metadata import version
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
-from kindsort.allocator import keep_freed_memory
 from kindsort.engine.device import require_gpu
 from kindsort.engine.task import Kept, Pass
 from kindsort.engine.trees import add, size_in_bytes
@@ -18,13 +17,12 @@ from kindsort.errors import InputError
 
 _FAN_IN = 8
 _WAIT_SECONDS = {"scheduler": 10, "workers": 60}
-
 # A model is sent inside its task, since scattered data would be lost with a worker.
-warnings.filterwarnings("ignore", "Sending large graph")
+_ALLOW_LARGE_TASKS = {"distributed.admin.large-graph-warning-threshold": "1PB"}
 
 
-class _Parcel:
-    """Keeps Dask from looking inside a value, and tells it the size, so that it stays put."""
+class _Opaque:
+    """Hides a value from Dask's graph traversal, and reports its size so that it is not moved."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -59,54 +57,59 @@ class Cluster:
         if set(versions.values()) != {_version()}:
             remedy = "Start the workers from the same installation"
             raise InputError(name, f"not every worker has kindsort {_version()}", remedy)
-        self._client.run(keep_freed_memory)
         if gpu:
             try:
                 self._client.run(require_gpu)
             except InputError as error:
                 option, cause, remedy = error.args
                 raise InputError(option, f"on a worker of {name}, {cause}", remedy) from None
-        # One seat for each thread. They stay as they are, and with them the order of every sum.
+        # One slot for each worker thread, fixed for the run so that the order of every sum is too.
         threads = sorted(self._client.nthreads().items())
-        self._seats = [worker for worker, count in threads for _ in range(count)]
+        self._slots = [worker for worker, count in threads for _ in range(count)]
 
     def stream(self, work: Pass, tick: Callable[[], None]) -> Iterator[Any]:
         # Lists add up by joining, so a run of calls can share one copy of the keywords.
         futures = self._submit(replace(work, function=partial(_listed, work.function)), _FAN_IN)
         self._wait(futures, tick, len(work.items))
-        return chain(*(parcel.value for parcel in self._client.gather(futures, direct=True)))
+        return chain(*(wrapped.value for wrapped in self._client.gather(futures, direct=True)))
 
     def sum(self, work: Pass, tick: Callable[[], None]) -> Any:
         futures = self._submit(work, _FAN_IN)
         while len(futures) > _FAN_IN:
             groups = _runs(futures, _FAN_IN)
-            futures = [self._client.submit(_total, *group, pure=False) for group in groups]
+            futures = [self._task(_total, *group) for group in groups]
         self._wait(futures, tick, len(work.items))
         return _total(*self._client.gather(futures, direct=True)).value
 
     def hold(self, work: Pass, names: list[str], tick: Callable[[], None]) -> list[Kept]:
         futures = self._submit(work, 1)
         self._wait(futures, tick, len(work.items))
-        return list(map(Kept, names, zip(futures, self._seats_of(work), strict=True)))
+        return list(map(Kept, names, zip(futures, self._slots_of(work), strict=True)))
 
-    def _seats_of(self, work: Pass) -> list[int]:
+    def _slots_of(self, work: Pass) -> list[int]:
         """A call goes where its chunk is. New chunks are dealt out in runs of equal length."""
         if work.reads_input:
-            return [n * len(self._seats) // len(work.items) for n in range(len(work.items))]
+            return [n * len(self._slots) // len(work.items) for n in range(len(work.items))]
         return [next(p.place[1] for p in item if isinstance(p, Kept)) for item in work.items]
 
     def _submit(self, work: Pass, together: int) -> list:
-        """One task for each run of up to `together` calls in one seat, which gives their sum."""
-        shared = _Parcel((work.function, work.shared))
-        if len(self._seats) > 2 and size_in_bytes(list(work.shared.values())) > 2**16:
-            shared = self._client.submit(_same, shared, pure=False)  # to leave the client once
+        """One task for each run of up to `together` calls in one slot, which gives their sum."""
+        shared = _Opaque((work.function, work.shared))
+        if len(self._slots) > 2 and size_in_bytes(list(work.shared.values())) > 2**16:
+            shared = self._task(_same, shared)  # so that it leaves the client once
         futures = []
-        for seat, own in groupby(zip(self._seats_of(work), work.items, strict=True), itemgetter(0)):
-            placing = {"workers": [self._seats[seat]], "allow_other_workers": True, "pure": False}
+        for slot, own in groupby(zip(self._slots_of(work), work.items, strict=True), itemgetter(0)):
+            placing = {"workers": [self._slots[slot]], "allow_other_workers": True}
             for run in _runs([item for _, item in own], together):
-                parts = [p.place[0] if isinstance(p, Kept) else _Parcel(p) for p in chain(*run)]
-                futures.append(self._client.submit(_calls, shared, len(run[0]), *parts, **placing))
+                parts = [p.place[0] if isinstance(p, Kept) else _Opaque(p) for p in chain(*run)]
+                futures.append(self._task(_calls, shared, len(run[0]), *parts, **placing))
         return futures
+
+    def _task(self, function: Callable, *arguments: Any, **placing: Any) -> Any:
+        import dask
+
+        with dask.config.set(_ALLOW_LARGE_TASKS):
+            return self._client.submit(function, *arguments, pure=False, **placing)
 
     def _require_workers(self) -> None:
         try:
@@ -116,7 +119,7 @@ class Cluster:
             raise InputError(self._name, "it has no workers", remedy) from None
 
     def _outcome(self, future: Any) -> BaseException | None:
-        """Wait for a call, for as long as there is anyone to make it."""
+        """Wait for a task while the cluster has workers, and return its exception if any."""
         while True:
             try:
                 return future.exception(timeout=_WAIT_SECONDS["workers"])
@@ -136,13 +139,11 @@ class Cluster:
 
 
 def _version() -> str:
-    import kindsort
-
-    return kindsort.__version__
+    return version("kindsort")
 
 
-def _same(parcel: _Parcel) -> _Parcel:
-    return parcel
+def _same(wrapped: _Opaque) -> _Opaque:
+    return wrapped
 
 
 def _listed(function: Callable, /, *item: Any, **keywords: Any) -> list:
@@ -153,11 +154,11 @@ def _runs(items: list, length: int) -> list[list]:
     return [items[start : start + length] for start in range(0, len(items), length)]
 
 
-def _calls(shared: _Parcel, arguments_each: int, *parts: _Parcel) -> _Parcel:
+def _calls(shared: _Opaque, arguments_each: int, *parts: _Opaque) -> _Opaque:
     function, keywords = shared.value
     items = _runs([part.value for part in parts], arguments_each)
-    return _Parcel(reduce(add, (function(*item, **keywords) for item in items)))
+    return _Opaque(reduce(add, (function(*item, **keywords) for item in items)))
 
 
-def _total(first: _Parcel, *rest: _Parcel) -> _Parcel:
-    return _Parcel(reduce(add, (part.value for part in rest), deepcopy(first.value)))
+def _total(first: _Opaque, *rest: _Opaque) -> _Opaque:
+    return _Opaque(reduce(add, (part.value for part in rest), deepcopy(first.value)))

@@ -19,9 +19,6 @@ CALL_BYTES = 10**9
 _WORKING_SHARE = 1 / 3  # of the GPU's memory; the rest holds chunks
 _OPTION = "--device cuda"
 
-# The extra pins CuPy's major version instead.
-warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental")
-
 
 def require_gpu() -> int:
     """Try each CUDA library that the passes need. Returns the GPU memory for running calls."""
@@ -34,12 +31,14 @@ def require_gpu() -> int:
         free_bytes, total_bytes = cupy.cuda.runtime.memGetInfo()
     except Exception as error:
         remedy = "Check the driver with nvidia-smi, or leave the option out"
-        raise InputError(_OPTION, f"no GPU can be used ({_gist(error)})", remedy) from None
+        raise InputError(_OPTION, f"no GPU can be used ({_first_line(error)})", remedy) from None
     try:
         ones = cupy.ones((2, 2), np.float32)
         cupy.fft.rfft(ones @ ones + ones).get()
     except Exception as error:  # the loader, the compiler and each library raise their own kinds
-        raise InputError(_OPTION, f"CUDA does not work ({_gist(error)})", install) from None
+        raise InputError(_OPTION, f"CUDA does not work ({_first_line(error)})", install) from None
+    # The extra pins CuPy's major version instead. Kernels are defined later, on any thread.
+    warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental")
     return min(int(total_bytes * _WORKING_SHARE), free_bytes)
 
 
@@ -59,7 +58,7 @@ def to_device(chunk: Any) -> Any:
 
     free_bytes, total_bytes = cupy.cuda.runtime.memGetInfo()
     free_bytes += cupy.get_default_memory_pool().free_bytes()
-    return _moved(chunk) if free_bytes > total_bytes * _WORKING_SHARE else to_host(chunk)
+    return _tree_to_device(chunk) if free_bytes > total_bytes * _WORKING_SHARE else to_host(chunk)
 
 
 def is_on_device(chunk: Any) -> bool:
@@ -67,7 +66,7 @@ def is_on_device(chunk: Any) -> bool:
 
 
 class _GpuCall:
-    """A pass's function, which gets held chunks and keyword arrays as `_moved` leaves them."""
+    """Calls a pass's function with its held chunks and keyword arrays moved to the GPU."""
 
     def __init__(self, function: Callable, held: tuple[bool, ...], finish: Callable | None) -> None:
         self._recipe = function, held, finish
@@ -83,8 +82,13 @@ class _GpuCall:
         token = PASS_NAMESPACE.set(cupy)
         try:
             with self._lock:  # every call has the same keywords, so they travel once
-                self._shared = self._shared or {name: _array(one) for name, one in shared.items()}
-            own = [_moved(part) if kept else part for part, kept in zip(parts, held, strict=True)]
+                self._shared = self._shared or {
+                    name: _array_to_device(one) for name, one in shared.items()
+                }
+            own = [
+                _tree_to_device(part) if kept else part
+                for part, kept in zip(parts, held, strict=True)
+            ]
             result = function(*own, **self._shared)
             return finish(result) if finish else result
         except cupy.cuda.memory.OutOfMemoryError:
@@ -94,17 +98,17 @@ class _GpuCall:
             PASS_NAMESPACE.reset(token)
 
 
-def _moved(chunk: Any) -> Any:
+def _tree_to_device(chunk: Any) -> Any:
     """Single precision marks images and volumes, which go to the GPU; poses and indices stay."""
-    return with_leaves(_array, chunk)
+    return with_leaves(_array_to_device, chunk)
 
 
-def _array(value: Any) -> Any:
+def _array_to_device(value: Any) -> Any:
     import cupy
 
     single = isinstance(value, np.ndarray) and value.dtype in (np.float32, np.complex64)
     return cupy.asarray(value, order="C") if single else value
 
 
-def _gist(error: Exception) -> str:
+def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:200]

@@ -1,6 +1,6 @@
 """What lets one NumPy-style function run on the CPU or, through CuPy, on a GPU.
 
-Images and their transforms lie on the pass's device. Poses, amounts and other small things stay on
+Images and their transforms lie on the pass's device. Poses and other small arrays stay on
 the host, and `xp.asarray` moves them to where they meet the images. On the CPU all this is free.
 """
 

@@ -6,18 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from kindsort.allocator import keep_freed_memory
 from kindsort.engine.cache import Cache
 from kindsort.engine.cluster import Cluster
 from kindsort.engine.device import CALL_BYTES, DEVICES, on_gpu, require_gpu, to_device, to_host
 from kindsort.engine.progress import Progress, no_progress
 from kindsort.engine.resources import available_cores, memory_in_bytes
 from kindsort.engine.task import Pass
-from kindsort.engine.threads import Threads
+from kindsort.engine.threads import Threads, map_in_processes
 from kindsort.engine.trees import fingerprint, size_in_bytes
 from kindsort.errors import InputError, require_choice
 
@@ -61,7 +60,7 @@ class Engine:
         self.seconds: dict[str, float] = {}
         self.reused_passes = 0
         self._progress, self._scheduler, self._cache = progress, scheduler, Cache(cache, inputs)
-        self._stage = ""
+        self._stage, self._in_processes = "", False
         self._passes = self._passes_done = 0
 
     def __enter__(self) -> Self:
@@ -87,7 +86,7 @@ class Engine:
 
     @contextmanager
     def stage(self, name: str, passes: int = 1) -> Iterator[None]:
-        """Name and time a stretch of work of about this many passes."""
+        """Time a named stage and report its progress, expecting about this many passes."""
         start = time.perf_counter()
         self._stage, self._passes, self._passes_done = name, passes, 0
         self._progress(name, 0, 1)
@@ -97,45 +96,49 @@ class Engine:
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
 
     @contextmanager
-    def sparingly(self, bytes_each: int) -> Iterator[None]:
-        """Run no more calls at once than memory allows, if each needs this much."""
-        usual = self._local.at_once
-        calls = max(min(self._spare_bytes // bytes_each - 1, usual), 1)
-        self._local.at_once = self._within_gpu(calls, 5 * bytes_each)  # its kernels need scratch
-        try:
-            yield
-        finally:
-            self._local.at_once = usual
+    def using(
+        self,
+        workers: Literal["threads", "processes"] | None = None,
+        *,
+        bytes_per_call: int | None = None,
+    ) -> Iterator[None]:
+        """Change where the passes of a block run, or how many of their calls run at once.
 
-    @contextmanager
-    def locally(self) -> Iterator[None]:
-        """Keep passes off the cluster: many small ones would mostly wait for the network.
+        "threads" keeps them off the cluster, where many small passes would mostly wait for the
+        network. Chunks held in such a block can be used only in another. "processes" also runs each
+        `map` in new processes, for work that holds the GIL; they take a second or two to start.
 
-        Chunks that are held here can be used only in such blocks. Beside a cluster, this machine
-        need have no GPU.
+        With `bytes_per_call`, this machine runs only as many calls at once as fit in memory.
         """
-        usual = self._runner, self._gpu
-        self._runner, self._gpu = self._local, self._gpu_bytes is not None
+        usual = self._runner, self._gpu, self._in_processes, self._local.at_once
+        if workers:  # beside a cluster, this machine need have no GPU
+            self._runner, self._gpu = self._local, self._gpu_bytes is not None
+            self._in_processes = workers == "processes"
+        if bytes_per_call:
+            calls = max(min(self._spare_bytes // bytes_per_call - 1, self._local.at_once), 1)
+            self._local.at_once = self._within_gpu(calls, 5 * bytes_per_call)  # kernels' scratch
         try:
             yield
         finally:
-            self._runner, self._gpu = usual
+            self._runner, self._gpu, self._in_processes, self._local.at_once = usual
 
     def map(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
         """Each chunk's result, which should be small."""
-        work = self._placed(_pass(function, each, shared), to_host)
-        return self._remembered("map", work, lambda *both: list(self._runner.stream(*both)))
+        work = self._for_device(_pass(function, each, shared), to_host)
+        if self._in_processes:
+            return map_in_processes(work, self.threads, self._ticker(work))
+        return self._cached("map", work, lambda *both: list(self._runner.stream(*both)))
 
     def sum(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> T:
         """The sum of the chunks' results: arrays, numbers, lists or plain tuples of them."""
-        work = self._placed(_pass(function, each, shared), to_host if self._scheduler else None)
+        work = self._for_device(_pass(function, each, shared), to_host if self._scheduler else None)
         if self._gpu:  # this machine's GPU also forms the sum
-            return self._remembered("sum", work, lambda *both: to_host(self._runner.sum(*both)))
-        return self._remembered("sum", work, self._runner.sum)
+            return self._cached("sum", work, lambda *both: to_host(self._runner.sum(*both)))
+        return self._cached("sum", work, self._runner.sum)
 
     def hold(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Sequence[Any]:
-        """Large results for later passes. Only hand them back to this engine; never look inside."""
-        work = self._placed(_pass(function, each, shared), to_device)
+        """Keep each chunk's large result, and return opaque handles to give to later passes."""
+        work = self._for_device(_pass(function, each, shared), to_device)
         if self._cache.lasting:
             recipe = fingerprint(work.function, shared)
             names = [fingerprint(recipe, item) for item in work.items]
@@ -144,28 +147,16 @@ class Engine:
         return self._runner.hold(work, names, self._ticker(work))
 
     def stream(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> Iterator[T]:
-        """Each chunk's result in turn, made on this machine with only a few in memory."""
+        """A lazy `map` on this machine's threads, with only a few results in memory at once."""
         work = _pass(function, each, shared)
         return self._local.stream(work, self._ticker(work))
-
-    def apart(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
-        """`map` in processes, for work that holds the interpreter's lock. They take a second or
-        two to start."""
-        from loky import ProcessPoolExecutor  # unlike Python's own, it reruns no calling script
-
-        work = _pass(function, each, shared)
-        one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-        count = min(self.threads, len(work.items))
-        with ProcessPoolExecutor(count, env=one_thread, initializer=keep_freed_memory) as pool:
-            runner = Threads(pool, 3 * count, 0, self._cache, False)
-            return list(runner.stream(work, self._ticker(work)))
 
     def map_threads(self, function: Callable[[Any], T], items: Iterable) -> list[T]:
         """Map any function, such as one on whole volumes, on this machine's threads."""
         return list(self._pool.map(function, items))
 
-    def _placed(self, work: Pass, finish: Callable[[Any], Any] | None) -> Pass:
-        """A GPU's passes are other functions, so the cache keeps their results apart."""
+    def _for_device(self, work: Pass, finish: Callable[[Any], Any] | None) -> Pass:
+        """Wrap a pass for the GPU, if one is used. The wrapper also changes its cache key."""
         return on_gpu(work, finish) if self._gpu else work
 
     def _within_gpu(self, calls: int, bytes_each: int) -> int:
@@ -173,7 +164,7 @@ class Engine:
             calls if self._gpu_bytes is None else max(min(self._gpu_bytes // bytes_each, calls), 1)
         )
 
-    def _remembered(self, kind: str, work: Pass, run: Callable[..., Any]) -> Any:
+    def _cached(self, kind: str, work: Pass, run: Callable[..., Any]) -> Any:
         def name() -> str:
             return f"{fingerprint(kind, type(self._runner), work)}.result"
 
@@ -189,7 +180,7 @@ class Engine:
         return result
 
     def _ticker(self, work: Pass) -> Callable[[], None]:
-        """What to call after each chunk of a new pass."""
+        """A progress callback for a new pass, to call after each chunk."""
         count, before = len(work.items), self._passes_done
         self._passes_done += 1
         done = iter(range(before * count, (before + 1) * count))

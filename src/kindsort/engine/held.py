@@ -1,8 +1,9 @@
 """Chunks that were made once and are kept for many passes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from itertools import accumulate, pairwise
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -11,16 +12,32 @@ from kindsort.engine.engine import Engine
 T = TypeVar("T")
 
 
+class Table(Protocol):
+    """A record of arrays that knows how to take some of its rows."""
+
+    def rows(self, rows: slice) -> Any: ...
+
+
+PerChunk = np.ndarray | Table | list
+
+
 @dataclass(frozen=True)
 class HeldChunks:
     """The chunks of n rows, wherever the engine keeps them.
 
-    Its methods run a pass on each chunk and that chunk's columns of any (..., n) arrays.
+    Its methods run a pass on each chunk and that chunk's part of the other positional arguments:
+    its columns of an (..., n) array, its rows of a `Table`, or its item of a list.
     """
 
     engine: Engine
     chunks: Sequence
     rows: list[slice]
+
+    @classmethod
+    def of(cls, engine: Engine, function: Callable, parts: Sequence[Sized], **shared: Any) -> Self:
+        """Hold `function` of each part, where the parts are consecutive runs of the rows."""
+        rows = [slice(*ends) for ends in pairwise(accumulate(map(len, parts), initial=0))]
+        return cls(engine, engine.hold(function, parts, **shared), rows)
 
     def __len__(self) -> int:
         return sum(rows.stop - rows.start for rows in self.rows)
@@ -30,20 +47,22 @@ class HeldChunks:
         step = max(len(self) // count, 1)
         return replace(self, chunks=self.chunks[::step], rows=self.rows[::step])
 
-    def map(self, function: Callable[..., T], *arrays: np.ndarray, **shared: Any) -> list[T]:
+    def map(self, function: Callable[..., T], *arrays: PerChunk, **shared: Any) -> list[T]:
         return self.engine.map(function, self.chunks, *map(self._cut, arrays), **shared)
 
-    def sum(self, function: Callable[..., T], *arrays: np.ndarray, **shared: Any) -> T:
+    def sum(self, function: Callable[..., T], *arrays: PerChunk, **shared: Any) -> T:
         return self.engine.sum(function, self.chunks, *map(self._cut, arrays), **shared)
 
-    def join(self, function: Callable[..., Any], *arrays: np.ndarray, **shared: Any) -> np.ndarray:
+    def join(self, function: Callable[..., Any], *arrays: PerChunk, **shared: Any) -> np.ndarray:
         """The chunks' (..., n) results as one array."""
         return np.concatenate(self.map(function, *arrays, **shared), axis=-1)
 
-    def derive(self, function: Callable[..., Any], *arrays: np.ndarray, **shared: Any) -> Self:
+    def derive(self, function: Callable[..., Any], *arrays: PerChunk, **shared: Any) -> Self:
         """New chunks made from these."""
         chunks = self.engine.hold(function, self.chunks, *map(self._cut, arrays), **shared)
         return replace(self, chunks=chunks)
 
-    def _cut(self, array: np.ndarray) -> list[np.ndarray]:
-        return [array[..., rows] for rows in self.rows]
+    def _cut(self, whole: PerChunk) -> list:
+        if isinstance(whole, np.ndarray):
+            return [whole[..., rows] for rows in self.rows]
+        return whole if isinstance(whole, list) else [whole.rows(rows) for rows in self.rows]

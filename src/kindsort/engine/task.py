@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Kept:
-    """Stands for a held chunk; a pass that is handed one gets the chunk itself."""
+    """A handle to a held chunk; a pass that is given one receives the chunk itself."""
 
     name: str
     """The fingerprint of how it was made."""

@@ -1,9 +1,9 @@
-"""Passes on this machine's threads, with held chunks in memory or on disk."""
+"""Passes on this machine's threads or processes, with held chunks in memory or on disk."""
 
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from threading import RLock
 from typing import Any
 from uuid import uuid4
 
+from kindsort.allocator import keep_freed_memory
 from kindsort.engine.cache import Cache
 from kindsort.engine.device import is_on_device, to_device
 from kindsort.engine.task import Kept, Pass
@@ -33,21 +34,14 @@ class Threads:
         self._lock, self._gpu = RLock(), gpu
 
     def stream(self, work: Pass, tick: Callable[[], None]) -> Iterator[Any]:
-        items = iter(work.items)
-        pending: deque[Future] = deque()
-        for _ in work.items:
-            # A short queue bounds the memory held by results that wait their turn.
-            while len(pending) < self.at_once and (item := next(items, None)) is not None:
-                pending.append(self._pool.submit(_call, work.function, item, work.shared))
-            yield pending.popleft().result()
-            tick()
+        return _in_order(self._pool, self.at_once, work, tick)
 
     def sum(self, work: Pass, tick: Callable[[], None]) -> Any:
         results = self.stream(work, tick)
         total = next(results)
         for part in results:
             total = add(total, part)
-            del part  # not to lie beside the next one
+            del part  # free it before the next one arrives
         return total
 
     def hold(self, work: Pass, names: list[str], tick: Callable[[], None]) -> list[Kept]:
@@ -81,6 +75,27 @@ class Threads:
             if fits := size_bytes <= max(self._room_bytes, 0):
                 self._room_bytes -= size_bytes
             return fits
+
+
+def map_in_processes(work: Pass, processes: int, tick: Callable[[], None]) -> list:
+    """Each call's result, from up to this many new one-thread processes."""
+    from loky import ProcessPoolExecutor  # unlike Python's own, it reruns no calling script
+
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    count = min(processes, len(work.items))
+    with ProcessPoolExecutor(count, env=one_thread, initializer=keep_freed_memory) as pool:
+        return list(_in_order(pool, 3 * count, work, tick))
+
+
+def _in_order(pool: Executor, at_once: int, work: Pass, tick: Callable[[], None]) -> Iterator[Any]:
+    items = iter(work.items)
+    pending: deque[Future] = deque()
+    for _ in work.items:
+        # A short queue bounds the memory held by results that are not yet due.
+        while len(pending) < at_once and (item := next(items, None)) is not None:
+            pending.append(pool.submit(_call, work.function, item, work.shared))
+        yield pending.popleft().result()
+        tick()
 
 
 def _call(function: Callable, item: tuple, shared: dict[str, Any]) -> Any:

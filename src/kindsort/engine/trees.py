@@ -44,12 +44,13 @@ def size_in_bytes(tree: Any) -> int:
 
 
 def fingerprint(*things: Any) -> str:
-    """A name that only equal things get."""
+    """A hash that is the same for equal things, in any process."""
+    # Not joblib.hash: it tells equal things apart by aliasing, memory order and ignored fields.
     digest = hashlib.sha256()
-    # Pickle only spells the objects out for the digest; nothing is ever loaded.
-    speller = _Speller(SimpleNamespace(write=digest.update), protocol=5)
-    speller.fast = True  # whether two equal parts are one object must not matter
-    speller.dump(things)
+    # Pickle only serialises the objects for the digest; nothing is ever loaded.
+    pickler = _CanonicalPickler(SimpleNamespace(write=digest.update), protocol=5)
+    pickler.fast = True  # whether two equal parts are one object must not matter
+    pickler.dump(things)
     return digest.hexdigest()[:32]
 
 
@@ -105,7 +106,7 @@ def _maker(module: str, name: str) -> Callable[..., Any]:
     raise ValueError(f"{module}.{name} is not a record")
 
 
-class _Speller(pickle.Pickler):
+class _CanonicalPickler(pickle.Pickler):
     def reducer_override(self, thing: Any) -> Any:
         if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
             # Without cached properties, and without the fields that equality ignores.

@@ -98,6 +98,9 @@ def _cross(
     parts = [examples.take(fold != index) for index in range(count)]
     for part in parts:
         check_enough(part, f"{table}, less one fold")
-    with engine.stage("Training"), engine.sparingly(_BYTES_PER_CHROMOSOME * len(examples)):
+    with (
+        engine.stage("Training"),
+        engine.using(bytes_per_call=_BYTES_PER_CHROMOSOME * len(examples)),
+    ):
         bandings = engine.map(training.train_banding, parts, rng.spawn(count))
     return [(Model({"own": one}), examples.take(fold == at)) for at, one in enumerate(bandings)]

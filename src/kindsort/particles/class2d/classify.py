@@ -94,7 +94,7 @@ def classify(
     # Random halves, by image: any given ones may follow the classes, or be one half alone.
     ids = np.unique(particles.image_ids, return_inverse=True)[1]
     particles = replace(particles, halves=(rng.permutation(ids.max() + 1) % 2)[ids])
-    with engine.locally():  # the sample is small, and its passes are many
+    with engine.using("threads"):  # the sample is small, and its passes are many
         with engine.stage("Reading", 12):
             preparation = Preparation(particles.box, survey_of(engine, particles, radius_pixels))
             size = sample_size(len(particles), 0 if published else grid.nodes)
@@ -122,7 +122,7 @@ def classify(
         averages, correlations = averages_of(images, transfer, preparation)
         # As in the paper, before the particles are turned: a symmetry then shows as a pair.
         poses = placed.rows(sample.rows)._replace(angles=0 * given if aligning else given)
-        with engine.locally():
+        with engine.using("threads"):
             eigenimages, shares = eigenimages_of(engine, sample, poses.matches(), preparation)
         members = _members(engine, particles, placed, preparation, grid.nodes, rng)
 

@@ -78,7 +78,7 @@ def _half_sums(
     ]
     sums = empty_sums(grid, 2, 2)  # takes no memory until it is written to
     if parts:
-        with engine.sparingly(sums.nbytes + 16 * _SAMPLES_AT_ONCE):
+        with engine.using(bytes_per_call=sums.nbytes + 16 * _SAMPLES_AT_ONCE):
             sums = engine.sum(_backproject_halves, parts, grid=grid)
     return separated(sums, 2, 2)
 

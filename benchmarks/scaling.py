@@ -58,6 +58,7 @@ def dask(folder, command):
 
     plain_read(folder / "particles.mrcs")
     threads, _, ours = run(folder, command)
+    os.environ |= {"MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster):
         before = psutil.net_io_counters().bytes_sent

@@ -4,8 +4,8 @@ import pytest
 from kindsort.learn.som_grid import Grid
 from kindsort.particles.class2d import layout, moves, quality, search
 from kindsort.particles.class2d.average import aligned_images
-from kindsort.particles.class2d.basis import Field, basis_of
-from kindsort.particles.class2d.matches import Templates
+from kindsort.particles.class2d.basis import FieldOfView, basis_of
+from kindsort.particles.class2d.matches import References
 from kindsort.particles.class2d.prepare import Prepared
 
 
@@ -15,7 +15,7 @@ def spectra_of(images, basis):
 
 @pytest.fixture(params=[48, 49])
 def basis(request):
-    return basis_of(Field(request.param, 1.0, 0.45 * request.param, request.param), 56.0)
+    return basis_of(FieldOfView(request.param, 1.0, 0.45 * request.param, request.param), 56.0)
 
 
 def test_basis_keeps_an_image_and_its_power(basis, flat):
@@ -41,10 +41,10 @@ def test_search_finds_class_angle_and_shift(basis, flat, shift):
     stack = flat.stack(molecules, 40, box, noise=0.2, shift=shift)
     means = basis.expand(spectra_of(np.stack([flat.drawn(one, box) for one in molecules]), basis))
     noise = np.full(len(basis), 0.2**2, np.float32)
-    templates = Templates(basis.field, basis.band, means, noise, 1.4 * shift, np.zeros(3))
+    references = References(basis.field, basis.limit_kr, means, noise, 1.4 * shift, np.zeros(3))
     chunk = Prepared(spectra_of(stack.images, basis), np.ones((40, box // 2), np.float32))
     classes, _, angles, shifts = (
-        part[:, 0] for part in search.match_fully(chunk, templates).best(1)
+        part[:, 0] for part in search.match_fully(chunk, references).best(1)
     )
     assert (classes == stack.labels).all()
     assert abs((np.degrees(angles) - stack.psi + 180) % 360 - 180).max() < 1

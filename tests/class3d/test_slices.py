@@ -10,9 +10,10 @@ from scipy.ndimage import gaussian_filter
 
 import kindsort
 from kindsort.engine import Engine
-from kindsort.particles.class3d.maps import reconstruct, shell_correlation
+from kindsort.particles.class3d.maps import reconstruct
 from kindsort.particles.data.geometry import distance_from_centre, rotation_matrices
 from kindsort.particles.data.symmetry import point_group
+from kindsort.particles.fourier.correlation import shell_correlation
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.projector import Projector
@@ -122,7 +123,8 @@ def test_relion_reconstructs_our_class_maps(relion, two_states, sorted_two, tmp_
         relion("reconstruct", *arguments, cwd=two_states.star.parent)
         ours = mrcfile.read(table.with_name(f"class_{number:03d}.mrc"))
         transforms = np.fft.rfftn([ours, mrcfile.read(theirs)], axes=(1, 2, 3))
-        assert shell_correlation(*transforms)[1:14].min() > 0.97
+        shell = Grid(len(ours), len(ours), 1).shell()
+        assert shell_correlation(*transforms, shell)[1:14].min() > 0.97
         assert correlations([ours], [mrcfile.read(theirs)])[0] > 0.98
 
 

@@ -12,7 +12,7 @@ from kindsort.engine import Engine
 from kindsort.errors import InputError
 from kindsort.particles.class2d import search
 from kindsort.particles.class2d.basis import basis_of
-from kindsort.particles.class2d.matches import Templates
+from kindsort.particles.class2d.matches import References
 from kindsort.particles.class2d.prepare import Preparation, prepare
 from kindsort.particles.class3d import passes
 from kindsort.particles.class3d.chunks import Band, prepared
@@ -82,12 +82,12 @@ def test_2d_search_finds_the_cpus_poses(particles, seed):
             # A small particle in a wide field is cropped, and a wide spread is searched twice.
             preparation = Preparation(20, survey_of(engine, particles, 5.0))
             chunks = engine.hold(prepare, [particles[:100]], preparation=preparation)
-            size = len(basis_of(preparation.field, preparation.band))
+            size = len(basis_of(preparation.field, preparation.limit_kr))
             means = np.random.default_rng(0).standard_normal((3, 2 * size), np.float32)
             parts = means.view(np.complex64), np.ones(size, np.float32), 2.0, np.zeros(3)
-            templates = Templates(preparation.field, preparation.band, *parts)
-            rough = engine.map(search.scan_all_shifts, chunks, seed=seed, templates=templates)
-            return engine.map(search.refine, chunks, rough, templates=templates)[0].best(1)
+            references = References(preparation.field, preparation.limit_kr, *parts)
+            rough = engine.map(search.scan_all_shifts, chunks, seed=seed, references=references)
+            return engine.map(search.refine, chunks, rough, references=references)[0].best(1)
 
     for cpu, gpu in zip(matches("cpu"), matches("cuda"), strict=True):
         assert np.isclose(gpu, cpu, 1e-3, 1e-3).mean() > 0.97

@@ -93,7 +93,7 @@ def test_spread_at_any_scale_and_to_the_same_bits(cupy, slices, grid, scale):
 
 
 @pytest.mark.parametrize("box", [16, 21])
-def test_add_turned_and_add_rows(cupy, box):
+def test_add_rotated_and_add_rows(cupy, box):
     from kindsort.particles.class2d import gpu_kernels
 
     images, slots = noise(COUNT, box, box), np.arange(COUNT) % 3
@@ -104,7 +104,7 @@ def test_add_turned_and_add_rows(cupy, box):
         (view_kernels, images, wanted),
         (gpu_kernels, cupy.asarray(images), found),
     ):
-        kernels.add_turned(splines, angles, slots, sums)
+        kernels.add_rotated(splines, angles, slots, sums)
         kernels.add_rows(splines.reshape(COUNT, -1), slots, sums.reshape(4, -1))
     assert_close(found, wanted)
 
@@ -140,5 +140,5 @@ def test_real_cupy_has_all_that_the_standin_offers_and_compiles_the_kernels(stan
     offers = [standin.UFUNCS, standin.FUNCTIONS, standin.FFTS, standin.METHODS, standin.ATTRIBUTES]
     line = [sys.executable, Path(__file__).with_name("real_cupy.py")]
     done = subprocess.run(line, input=json.dumps([offers, kernels]), capture_output=True, text=True)
-    assert set(done.stdout.split()) == {"_sample", "_spread", "_add_turned"}, done.stderr
+    assert set(done.stdout.split()) == {"_sample", "_backproject", "_add_rotated"}, done.stderr
     assert done.returncode == 0, done.stderr

@@ -9,7 +9,7 @@ from kindsort.archives import load_archive, save_archive
 from kindsort.output import PathArg
 from kindsort.particles.class2d.average import Sorter
 from kindsort.particles.class2d.layout import Layout
-from kindsort.particles.class2d.matches import Templates
+from kindsort.particles.class2d.matches import References
 from kindsort.particles.class2d.prepare import Preparation
 from kindsort.particles.data.stack import LARGEST_BOX, SMALLEST_BOX
 from kindsort.particles.lvq.supervised import Features, ParticleModel, Prototypes
@@ -32,17 +32,21 @@ def save_model(path: Path, model: ParticleModel) -> None:
         "needs_poses": model.needs_poses,
         "survey": [survey.radius_pixels, survey.sign, survey.noise_sigma],
         "temperature": prototypes.temperature,
-        "map": sorter and [sorter.templates.band, sorter.templates.spread],
+        "map": sorter and [sorter.references.limit_kr, sorter.references.shift_sigma_pixels],
     }
     arrays: dict[str, Any] = {"noise": survey.noise, "transfer": survey.transfer}
     arrays |= {name: getattr(prototypes, name) for name in ("scales", "vectors", "owners")}
     if sorter:
-        arrays |= {f"map_{name}": getattr(sorter.templates, name) for name in _TEMPLATE_ARRAYS}
+        arrays |= {key: getattr(sorter.references, name) for key, name in _REFERENCE_ARRAYS.items()}
         arrays |= {f"map_{name}": array for name, array in sorter.layout._asdict().items()}
     save_archive(path, settings, arrays)
 
 
-_TEMPLATE_ARRAYS = ("means", "noise", "log_shares")
+_REFERENCE_ARRAYS = {
+    "map_means": "means",
+    "map_noise": "noise_variance",
+    "map_log_shares": "log_priors",
+}
 
 
 def model_path(source: PathArg) -> Path:
@@ -63,12 +67,12 @@ def _rebuilt(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Particl
     )
     sorter = None
     if settings["map"]:
-        band, spread = min(settings["map"][0], preparation.band), settings["map"][1]
-        means, noise, log_shares = (arrays[f"map_{name}"] for name in _TEMPLATE_ARRAYS)
-        templates = Templates(preparation.field, band, means, noise, spread, log_shares)
-        templates.basis.spectra(means / noise + log_shares[:, None])  # fails if they do not fit
+        limit_kr, shift_sigma = min(settings["map"][0], preparation.limit_kr), settings["map"][1]
+        means, noise, log_priors = (arrays[key] for key in _REFERENCE_ARRAYS)
+        references = References(preparation.field, limit_kr, means, noise, shift_sigma, log_priors)
+        references.basis.spectra(means / noise + log_priors[:, None])  # fails if they do not fit
         sorter = Sorter(
-            templates, Layout(*(arrays[f"map_{name}"] for name in Layout._fields)), True
+            references, Layout(*(arrays[f"map_{name}"] for name in Layout._fields)), True
         )
     features, labels = Features(preparation, sorter), tuple(map(str, settings["labels"]))
     prototypes = Prototypes(

@@ -80,7 +80,7 @@ def write_report(
             for image, share in zip(shrunk(views.eigenimages), views.eigenimage_shares, strict=True)
         ],
         pair=_pair_to_compare(views, shown),
-        turns=views.turns_degrees.round(1),
+        rotations=views.rotations_degrees.round(1),
         spectra=_angular_spectra(views),
     )
 

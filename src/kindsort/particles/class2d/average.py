@@ -10,19 +10,20 @@ from scipy import ndimage
 from kindsort.engine.device_arrays import PASS_NAMESPACE, batch_size, is_on_gpu, namespace, on_host
 from kindsort.particles.class2d import kernels, search
 from kindsort.particles.class2d.layout import Layout
-from kindsort.particles.class2d.matches import Matches, Templates, unmatched
+from kindsort.particles.class2d.matches import Matches, References, unmatched
 from kindsort.particles.class2d.prepare import Preparation, Prepared
-from kindsort.particles.class2d.sums import Sums, add_up, both_halves, total_of
+from kindsort.particles.class2d.sums import ClassSums, add_up, both_halves, total_of
 from kindsort.particles.data.geometry import distance_from_centre, soft_edge
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
+from kindsort.particles.fourier.correlation import shell_correlation
 from kindsort.particles.fourier.disc import Disc
 from kindsort.particles.preprocess.survey import images_per_chunk, thin_rings
 
 _MATCHED_AT_ONCE = 128
-QUALITY_BAND = 56.0
+QUALITY_LIMIT_KR = 56.0
 
 
-class Placed(NamedTuple):
+class Assignments(NamedTuple):
     """Each of n particles' class and pose."""
 
     classes: np.ndarray
@@ -31,94 +32,103 @@ class Placed(NamedTuple):
     shifts: np.ndarray
 
     @classmethod
-    def of(cls, matches: Matches) -> "Placed":
+    def of(cls, matches: Matches) -> "Assignments":
         classes, _, angles, shifts = (part[:, 0] for part in matches.best(1))
         return cls(classes, matches.probabilities().max(1), angles, shifts)
 
-    def rows(self, rows: slice | np.ndarray) -> "Placed":
-        return Placed(*(part[rows] for part in self))
+    def rows(self, rows: slice | np.ndarray) -> "Assignments":
+        return Assignments(*(part[rows] for part in self))
 
     def matches(self) -> Matches:
         return unmatched(self.angles, self.classes)._replace(shifts=self.shifts[:, None])
 
 
-class Placer(Protocol):
-    def place(self, chunk: Prepared, particles: ParticleSet) -> Placed:
-        """Place particles, which are given both reduced and whole."""
+class Assigner(Protocol):
+    def assign(self, chunk: Prepared, particles: ParticleSet) -> Assignments:
+        """Assign particles, which are given both prepared and at full size."""
 
 
 @dataclass(frozen=True)
 class Sorter:
-    """Places particles on a trained map."""
+    """Assigns particles to the classes of a trained SOM."""
 
-    templates: Templates
+    references: References
     layout: Layout
     aligning: bool
 
-    def place(self, chunk: Prepared, particles: ParticleSet) -> Placed:
+    def assign(self, chunk: Prepared, particles: ParticleSet) -> Assignments:
         if self.aligning:
-            matches = search.match_fully(chunk, self.templates)
+            matches = search.match_fully(chunk, self.references)
         else:
             matches = search.match_in_place(
-                chunk, np.radians(particles.psi_degrees), self.templates
+                chunk, np.radians(particles.psi_degrees), self.references
             )
-        return Placed.of(self.layout.applied(matches))
+        return Assignments.of(self.layout.applied(matches))
 
 
 def add_whole(
     particles: ParticleSet,
-    known: Placed | Placer,
+    known: Assignments | Assigner,
     preparation: Preparation,
     classes: int,
-) -> tuple[list[Placed], np.ndarray, np.ndarray, tuple]:
-    """Read a chunk once, place its particles if they are not yet, and add them to their half sets.
+) -> tuple[list[Assignments], np.ndarray, np.ndarray, tuple]:
+    """Read a chunk once, assign its particles unless `known`, and add them to their half sets.
 
-    Returns the places, and for each of 2 k half sets the (box, box) sum of aligned images times
-    their CTF, the (rings,) sum of squared CTFs, and the fields of `Sums`.
+    Returns the assignments, and for each of 2 k half sets the (box, box) sum of aligned images
+    times their CTF, the (rings,) sum of squared CTFs, and the fields of `ClassSums`.
     """
     disc, box = preparation.whole_disc, preparation.box
     _, ring = thin_rings(disc)
     xp = PASS_NAMESPACE.get()
     images = xp.zeros((2 * classes, box, box), np.float32)
-    transfer = xp.zeros((2 * classes, len(disc)), np.float32)
-    places: list[Placed] = []
-    sums: list[Sums] = []
-    band = min(QUALITY_BAND, preparation.band)
-    at_once, loops = batch_size(min(_MATCHED_AT_ONCE, 4 * images_per_chunk(box)), 8), _loops(images)
+    ctf_squared_sums = xp.zeros((2 * classes, len(disc)), np.float32)
+    assignments: list[Assignments] = []
+    sums: list[ClassSums] = []
+    limit_kr = min(QUALITY_LIMIT_KR, preparation.limit_kr)
+    at_once, device_kernels = (
+        batch_size(min(_MATCHED_AT_ONCE, 4 * images_per_chunk(box)), 8),
+        _kernels_for(images),
+    )
     for rows in row_ranges(len(particles), at_once):
         spectra, squared_ctf = preparation.read(particles[rows], disc)
         chunk = preparation.reduce(spectra, squared_ctf)
-        placed = (
-            known.rows(rows) if isinstance(known, Placed) else known.place(chunk, particles[rows])
+        assigned = (
+            known.rows(rows)
+            if isinstance(known, Assignments)
+            else known.assign(chunk, particles[rows])
         )
-        slots = placed.classes + classes * particles.halves[rows]
-        loops.add_turned(_splines(spectra, placed.shifts, disc), placed.angles, slots, images)
-        loops.add_rows(squared_ctf, slots, transfer)
-        matches = placed._replace(classes=slots).matches()
-        part = add_up(chunk, matches, preparation.field, band, 2 * classes)
+        slots = assigned.classes + classes * particles.halves[rows]
+        device_kernels.add_rotated(
+            _splines(spectra, assigned.shifts, disc), assigned.angles, slots, images
+        )
+        device_kernels.add_rows(squared_ctf, slots, ctf_squared_sums)
+        matches = assigned._replace(classes=slots).matches()
+        part = add_up(chunk, matches, preparation.field, limit_kr, 2 * classes)
         sums = [total_of([*sums, part])]
-        places.append(placed)
-    by_ring = np.stack([np.bincount(ring, row) for row in on_host(transfer)]) / np.bincount(ring)
-    return places, images, by_ring, tuple(sums[0])
+        assignments.append(assigned)
+    by_ring = np.stack([np.bincount(ring, row) for row in on_host(ctf_squared_sums)]) / np.bincount(
+        ring
+    )
+    return assignments, images, by_ring, tuple(sums[0])
 
 
 def aligned_images(
     spectra: np.ndarray, angles: np.ndarray, shifts: np.ndarray, disc: Disc
 ) -> np.ndarray:
-    """(n, box, box) images of (n, m) transforms, moved and then turned."""
+    """(n, box, box) images of (n, m) transforms, shifted and then rotated."""
     images = namespace(spectra).zeros((len(spectra), disc.box, disc.box), np.float32)
-    _loops(images).add_turned(
+    _kernels_for(images).add_rotated(
         _splines(spectra, shifts, disc), angles, np.arange(len(spectra)), images
     )
     return images
 
 
-def _loops(images: np.ndarray) -> Any:
+def _kernels_for(images: np.ndarray) -> Any:
     return import_module("kindsort.particles.class2d.gpu_kernels") if is_on_gpu(images) else kernels
 
 
 def _splines(spectra: np.ndarray, shifts: np.ndarray, disc: Disc) -> np.ndarray:
-    """(n, box, box) the B-spline coefficients of moved images, centred in their box."""
+    """(n, box, box) the B-spline coefficients of shifted images, centred in their box."""
     response = np.prod([(2 + np.cos(2 * np.pi / disc.box * k)) / 3 for k in (disc.kx, disc.ky)], 0)
     xp = namespace(spectra)
     moved = disc.shift_phases(xp.asarray(shifts + disc.box // 2))
@@ -128,27 +138,24 @@ def _splines(spectra: np.ndarray, shifts: np.ndarray, disc: Disc) -> np.ndarray:
 
 
 def averages_of(
-    images: np.ndarray, transfer: np.ndarray, preparation: Preparation
+    images: np.ndarray, ctf_squared_sums: np.ndarray, preparation: Preparation
 ) -> tuple[np.ndarray, np.ndarray]:
     """(k, box, box) Wiener-filtered averages and their (k, shells) half-set ring correlations."""
     disc, box, radius = preparation.whole_disc, preparation.box, preparation.survey.radius_pixels
     distance = distance_from_centre(box, 2)
-    # A mask spreads strong coarse detail into the fine shells, alike in both halves. So the mask is
-    # very soft, and a Laplacian, which no correlation within a shell feels, evens the spectrum.
+    # A mask leaks strong low frequencies into the high shells, alike in both halves. So the mask is
+    # very soft, and a Laplacian, to which the FRC is invariant, first flattens the spectrum.
     end = min(1.3 * radius, box / 2 - 3)
-    evened = ndimage.convolve(images, [[[0, 1, 0], [1, -4, 1], [0, 1, 0]]])
+    flattened = ndimage.convolve(images, [[[0, 1, 0], [1, -4, 1], [0, 1, 0]]])
     particle = soft_edge(distance, end / 2, end / 2) ** 2
-    first, second = np.split(disc.transform(evened * particle), 2)
-    cross, *powers = (
-        np.stack([np.bincount(disc.shell, row) for row in (one * other.conj()).real])
-        for one, other in ((first, second), (first, first), (second, second))
+    first, second = np.split(disc.transform(flattened * particle), 2)
+    correlations = np.stack(
+        [shell_correlation(a, b, disc.shell) for a, b in zip(first, second, strict=True)]
     )
-    scale = np.sqrt(powers[0].astype(float) * powers[1]) + 1e-30
-    correlations = cross / scale
-    steady = ndimage.gaussian_filter1d(correlations, box / (2 * radius), mode="nearest").clip(0)
-    gains = np.maximum(2 * steady / (1 + steady), 0.1)[:, disc.shell]
+    smoothed = ndimage.gaussian_filter1d(correlations, box / (2 * radius), mode="nearest").clip(0)
+    gains = np.maximum(2 * smoothed / (1 + smoothed), 0.1)[:, disc.shell]
 
-    weights = both_halves(transfer)
+    weights = both_halves(ctf_squared_sums)
     weights = weights + 0.002 * weights.max(1, keepdims=True) + 1e-20
     circle = soft_edge(distance, box / 2 - 5, 3)
     spectra = disc.transform(both_halves(images) * circle)

@@ -1,7 +1,8 @@
-"""Fourier-Bessel functions on the particle's disc, in which a turn is a change of phase.
+"""The Fourier-Bessel basis on the particle's disc, in which a rotation is a phase shift.
 
-A band is a highest spatial frequency in radians per radius of the disc, so a band costs the same
-whatever the box and the pixel size. Zhao and Singer, JOSA A 30 (2013) 871-877.
+Resolution limits, `limit_kr`, are given as k R: the angular frequency times the disc's radius. The
+resolution is then 2 pi R / limit_kr, and a limit costs the same whatever the box and pixel size.
+Zhao and Singer, JOSA A 30 (2013) 871-877.
 """
 
 from dataclasses import dataclass
@@ -14,35 +15,36 @@ from scipy import special
 from kindsort.engine.device_arrays import constant, namespace
 from kindsort.particles.fourier.disc import Disc, half_disc
 
-BAND_MARGIN = 3.0
-"""How far a function's spectrum reaches beyond its own frequency."""
+MARGIN_KR = 3.0
+"""How far a basis function's spectrum extends beyond its own frequency."""
 
 
 @dataclass(frozen=True)
-class Field:
-    """A periodic square of samples with a particle's disc at index 0. Lengths are input pixels."""
+class FieldOfView:
+    """The cropped, downsampled box, centred on index 0. Pixels are those of the input."""
 
     samples: int
-    step: float
-    radius: float
+    step_pixels: float
+    radius_pixels: float
     input_box: int
 
-    def disc(self, band: float) -> Disc:
-        """The Fourier samples that carry this band."""
+    def disc(self, limit_kr: float) -> Disc:
+        """The Fourier samples needed for this resolution limit."""
         return half_disc(
-            self.samples, min(ceil((band + BAND_MARGIN) / self.unit), self.samples / 2)
+            self.samples,
+            min(ceil((limit_kr + MARGIN_KR) / self.kr_per_fourier_pixel), self.samples / 2),
         )
 
     @property
-    def unit(self) -> float:
-        """One Fourier pixel as a band."""
-        return 2 * np.pi * self.radius / (self.samples * self.step)
+    def kr_per_fourier_pixel(self) -> float:
+        """The k R of one Fourier pixel."""
+        return 2 * np.pi * self.radius_pixels / (self.samples * self.step_pixels)
 
 
 @lru_cache(maxsize=16)
-def basis_of(field: Field, band: float) -> "Basis":
-    """The one basis of this band; passes get the two small arguments, not the matrices."""
-    return Basis(field, band)
+def basis_of(field: FieldOfView, limit_kr: float) -> "Basis":
+    """A cached basis, so that passes are sent two small arguments and not the matrices."""
+    return Basis(field, limit_kr)
 
 
 class Basis:
@@ -51,16 +53,16 @@ class Basis:
     They are sorted by order, even orders first, and then by root.
     """
 
-    def __init__(self, field: Field, band: float) -> None:
-        self.field, self.band, self.disc = field, band, field.disc(band)
-        roots = {order: _roots(order) for order in range(int(band))}
-        roots = {order: row[row <= band] for order, row in roots.items() if row[0] <= band}
+    def __init__(self, field: FieldOfView, limit_kr: float) -> None:
+        self.field, self.limit_kr, self.disc = field, limit_kr, field.disc(limit_kr)
+        roots = {order: _roots(order) for order in range(int(limit_kr))}
+        roots = {order: row[row <= limit_kr] for order, row in roots.items() if row[0] <= limit_kr}
         present = sorted(roots, key=lambda order: order % 2)
         counts = [len(roots[order]) for order in present]
         self.orders = np.repeat(present, counts)
         self.roots = np.concatenate([roots[order] for order in present])
-        self.freedom = np.where(self.orders == 0, 1, 2).astype(np.float32)
-        """(d,) the real numbers in each coefficient."""
+        self.dof = np.where(self.orders == 0, 1, 2).astype(np.float32)
+        """(d,) degrees of freedom: 1 for a real coefficient, 2 for a complex one."""
         ends = np.cumsum(counts).tolist()
         self.groups = dict(zip(present, map(slice, [0, *ends], ends), strict=False))
         """Each order's coefficients."""
@@ -69,13 +71,13 @@ class Basis:
         # Even orders have real transforms and odd orders imaginary ones, which halves the work.
         kx, ky = self.disc.kx, self.disc.ky
         radii, ring = np.unique(np.hypot(kx, ky, dtype=float), return_inverse=True)
-        waves = np.exp(-1j * np.outer(np.arctan2(ky, kx, dtype=float), range(len(present))))
-        radial = self._radial(radii * field.unit).astype(np.float32)[ring]
-        spectra = radial * waves.astype(np.complex64).take(self.orders, axis=1)
-        twins = np.where(ring == 0, 1, 2).astype(np.float32)[:, None]
-        spectra *= np.sqrt(self.freedom / (twins * np.abs(spectra) ** 2).sum(0))
+        harmonics = np.exp(-1j * np.outer(np.arctan2(ky, kx, dtype=float), range(len(present))))
+        radial = self._radial(radii * field.kr_per_fourier_pixel).astype(np.float32)[ring]
+        spectra = radial * harmonics.astype(np.complex64).take(self.orders, axis=1)
+        multiplicity = np.where(ring == 0, 1, 2).astype(np.float32)[:, None]
+        spectra *= np.sqrt(self.dof / (multiplicity * np.abs(spectra) ** 2).sum(0))
         self._spectra = spectra.view(np.float32)
-        self._even, self._odd = map(np.copy, np.hsplit(self._spectra * twins, [self._split]))
+        self._even, self._odd = map(np.copy, np.hsplit(self._spectra * multiplicity, [self._split]))
 
     def __len__(self) -> int:
         return len(self.orders)
@@ -95,43 +97,45 @@ class Basis:
         return even + 1j * (parts[:, split:] @ self._spectra[:, split:].T)
 
     def shifted(self, spectra: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        """(n, len(disc)) transforms of this or a wider band, moved by (n, 2) input pixels."""
-        phases = self.disc.shift_phases(namespace(spectra).asarray(shifts / self.field.step))
+        """(n, len(disc)) transforms to this or a higher limit, shifted by (n, 2) input pixels."""
+        phases = self.disc.shift_phases(namespace(spectra).asarray(shifts / self.field.step_pixels))
         phases *= spectra[:, : len(self.disc)]
         return phases
 
     def rotated(self, coefficients: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        """(n, d) coefficients turned by (n,) radians, from x towards y."""
+        """(n, d) coefficients rotated by (n,) radians, from x towards y."""
         phases = np.outer(angles, -np.arange(len(self.groups))).astype(np.float32)
         phases = namespace(coefficients).asarray(phases)
         return coefficients * (np.cos(phases) + 1j * np.sin(phases)).take(self.orders, axis=1)
 
     def aligned(self, spectra: np.ndarray, angles: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        """(n, d) coefficients of images that are moved, then turned."""
+        """(n, d) coefficients of images that are shifted, then rotated."""
         return self.rotated(self.expand(self.shifted(spectra, shifts)), angles)
 
-    def slopes(self, coefficients: np.ndarray) -> np.ndarray:
-        """(n, 3, d) change of (n, d) coefficients per radian turned and per pixel in x and y."""
-        spectra = self.spectra(coefficients) * (-1j * self.field.unit / self.field.radius)
+    def derivatives(self, coefficients: np.ndarray) -> np.ndarray:
+        """(n, 3, d) derivatives of (n, d) coefficients by angle (radians), x and y (pixels)."""
+        spectra = self.spectra(coefficients) * (
+            -1j * self.field.kr_per_fourier_pixel / self.field.radius_pixels
+        )
         moved = [self.expand(spectra * k.astype(np.float32)) for k in (self.disc.kx, self.disc.ky)]
         return np.stack([coefficients * (-1j * self.orders).astype(np.complex64), *moved], 1)
 
-    def within(self, wider: "Basis") -> np.ndarray:
-        """(d,) where these functions are in a basis of a wider band."""
-        return np.flatnonzero(wider.roots <= self.band)
+    def within(self, finer: "Basis") -> np.ndarray:
+        """(d,) where these functions are in a basis of a higher resolution limit."""
+        return np.flatnonzero(finer.roots <= self.limit_kr)
 
     @cached_property
-    def shell_shares(self) -> np.ndarray:
+    def shell_fractions(self) -> np.ndarray:
         """(shells, d) how each function's power is spread over the input's Fourier shells."""
-        unit = 2 * np.pi * self.field.radius / self.field.input_box
-        shells = np.arange(int((self.band + BAND_MARGIN) / unit) + 1)[: self.field.input_box // 2]
+        unit = 2 * np.pi * self.field.radius_pixels / self.field.input_box
+        shells = np.arange(int((self.limit_kr + MARGIN_KR) / unit) + 1)[: self.field.input_box // 2]
         power = self._radial(shells * unit) ** 2 * np.maximum(shells, 1 / 8)[:, None]
         return (power / power.sum(0)).astype(np.float32)
 
     @cached_property
     def ring_mean(self) -> np.ndarray:
         """(d, d) `values @ ring_mean` averages over the functions of about the same frequency."""
-        weights = np.exp(-(((self.roots[:, None] - self.roots) / 2.5) ** 2)) * self.freedom[:, None]
+        weights = np.exp(-(((self.roots[:, None] - self.roots) / 2.5) ** 2)) * self.dof[:, None]
         return (weights / weights.sum(0)).astype(np.float32)
 
     @cached_property
@@ -141,11 +145,11 @@ class Basis:
         weights *= self.orders[:, None] == self.orders
         return (weights / weights.sum(0)).astype(np.float32)
 
-    def _radial(self, bands: np.ndarray) -> np.ndarray:
-        """(len(bands), d) the functions' Hankel transforms, each up to a factor."""
-        bands = bands[:, None] + 1e-6  # never exactly on a root
-        bessel = special.jv(np.arange(len(self.groups)), bands)
-        return bessel[:, self.orders] / (self.roots**2 - bands**2)
+    def _radial(self, kr: np.ndarray) -> np.ndarray:
+        """(len(kr), d) the functions' Hankel transforms, each up to a factor."""
+        kr = kr[:, None] + 1e-6  # never exactly on a root
+        bessel = special.jv(np.arange(len(self.groups)), kr)
+        return bessel[:, self.orders] / (self.roots**2 - kr**2)
 
 
 def as_real(coefficients: np.ndarray) -> np.ndarray:

@@ -9,9 +9,9 @@ from kindsort.engine.device_arrays import namespace
 from kindsort.learn.som_grid import Grid
 from kindsort.particles.class2d import kohonen, quality
 from kindsort.particles.class2d.average import (
-    QUALITY_BAND,
-    Placed,
-    Placer,
+    QUALITY_LIMIT_KR,
+    Assigner,
+    Assignments,
     Sorter,
     add_whole,
     aligned_images,
@@ -20,10 +20,10 @@ from kindsort.particles.class2d.average import (
 from kindsort.particles.class2d.basis import basis_of
 from kindsort.particles.class2d.eigenimages import eigenimages_of, first_classes
 from kindsort.particles.class2d.layout import distances_between, lay_out
-from kindsort.particles.class2d.matches import Templates, unmatched
+from kindsort.particles.class2d.matches import References, unmatched
 from kindsort.particles.class2d.prepare import Preparation
-from kindsort.particles.class2d.sums import Sums, both_halves, means_of, noise_of
-from kindsort.particles.class2d.train import Sample, Trainer, sample_size
+from kindsort.particles.class2d.sums import ClassSums, both_halves, means_of, noise_of
+from kindsort.particles.class2d.train import Trainer, TrainingSet, training_size
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.preprocess.survey import images_per_chunk, survey_of
@@ -53,15 +53,15 @@ class Views:
     """(k,) from half sets; NaN where the score does not show a particle."""
     symmetries: np.ndarray
     angular_spectra: np.ndarray
-    """(k, orders) each average's power by the number of times that it goes round."""
+    """(k, orders) each average's rotational power spectrum."""
     distances: np.ndarray
     """(k, k) between classes, in units of one particle's noise."""
-    turns_degrees: np.ndarray
-    """(k, k) the turn that lays the column's average on the row's."""
+    rotations_degrees: np.ndarray
+    """(k, k) the rotation that aligns the column's average to the row's."""
     eigenimages: np.ndarray
     eigenimage_shares: np.ndarray
     members: list[np.ndarray]
-    """For each class, small aligned pictures of a few of its particles."""
+    """For each class, aligned thumbnails of a few of its particles."""
     codes: dict[str, np.ndarray]
     """The published method's code vectors as pictures: the "first" map's, and the "last"."""
     diameter_pixels: float
@@ -89,7 +89,7 @@ def classify(
     radius_pixels: float | None,
     seed: int,
 ) -> Views:
-    """Train a map on a sample, then place and average every particle in one pass."""
+    """Train the SOM on a subset, then assign and average every particle in one pass."""
     rng = np.random.default_rng(seed)
     # Random halves, by image: any given ones may follow the classes, or be one half alone.
     ids = np.unique(particles.image_ids, return_inverse=True)[1]
@@ -97,53 +97,60 @@ def classify(
     with engine.using("threads"):  # the sample is small, and its passes are many
         with engine.stage("Reading", 12):
             preparation = Preparation(particles.box, survey_of(engine, particles, radius_pixels))
-            size = sample_size(len(particles), 0 if published else grid.nodes)
-            sample = Sample(engine, particles, preparation, size, rng)
+            size = training_size(len(particles), 0 if published else grid.nodes)
+            sample = TrainingSet(engine, particles, preparation, size, rng)
         given = np.radians(particles.psi_degrees[sample.rows])
-        placer: Placer
+        assigner: Assigner
         if published:
             radius = radius_pixels or kohonen.PAPER_RADIUS / kohonen.PAPER_BOX * particles.box
-            pixels = kohonen.Pixels(preparation, radius)
-            placer = kohonen.train_kohonen(engine, particles, pixels, grid, aligning, rng)
-            codes, known = placer.pictures(), None
+            pixels = kohonen.PixelFeatures(preparation, radius)
+            assigner = kohonen.train_kohonen(engine, particles, pixels, grid, aligning, rng)
+            codes, known = assigner.pictures(), None
         else:
             start = None
             if not aligning:
-                start = first_classes(engine, sample, unmatched(given), preparation, grid.nodes)
+                start = first_classes(sample, unmatched(given), preparation, grid.nodes)
             trainer = Trainer(engine, sample, preparation, grid, start, rng)
-            templates = trainer.train()
-            placer = Sorter(templates, lay_out(templates, preparation, grid, aligning), aligning)
-            codes, known = {}, Placed.of(placer.layout.applied(trainer.matches))
+            references = trainer.train()
+            assigner = Sorter(
+                references, lay_out(references, preparation, grid, aligning), aligning
+            )
+            codes, known = {}, Assignments.of(assigner.layout.applied(trainer.matches))
 
     with engine.stage("Averaging", 2):
-        placed, images, transfer, halves = _place_and_add(
-            engine, particles, preparation, grid.nodes, placer, sample.rows, known
+        assigned, images, ctf_squared_sums, halves = _assign_and_add(
+            engine, particles, preparation, grid.nodes, assigner, sample.rows, known
         )
-        averages, correlations = averages_of(images, transfer, preparation)
-        # As in the paper, before the particles are turned: a symmetry then shows as a pair.
-        poses = placed.rows(sample.rows)._replace(angles=0 * given if aligning else given)
+        averages, correlations = averages_of(images, ctf_squared_sums, preparation)
+        # As in the paper, before the particles are rotated: a symmetry then shows as a pair.
+        poses = assigned.rows(sample.rows)._replace(angles=0 * given if aligning else given)
         with engine.using("threads"):
-            eigenimages, shares = eigenimages_of(engine, sample, poses.matches(), preparation)
-        members = _members(engine, particles, placed, preparation, grid.nodes, rng)
+            eigenimages, shares = eigenimages_of(sample, poses.matches(), preparation)
+        members = _members(engine, particles, assigned, preparation, grid.nodes, rng)
 
-    basis = basis_of(preparation.field, min(QUALITY_BAND, preparation.band))
-    whole = Sums(*map(both_halves, halves))
-    counts, spread = np.bincount(placed.classes, minlength=grid.nodes), float(placed.shifts.std())
-    scores = quality.scores_of(halves, basis, aligning, spread)
+    basis = basis_of(preparation.field, min(QUALITY_LIMIT_KR, preparation.limit_kr))
+    whole = ClassSums(*map(both_halves, halves))
+    counts, shift_sigma_pixels = (
+        np.bincount(assigned.classes, minlength=grid.nodes),
+        float(assigned.shifts.std()),
+    )
+    scores = quality.scores_of(halves, basis, aligning, shift_sigma_pixels)
     seen = scores >= quality.GOOD_BITS
-    resolutions = quality.resolutions_pixels(correlations, particles.box, basis.field.radius)
+    resolutions = quality.resolutions_pixels(correlations, particles.box, basis.field.radius_pixels)
     noise = noise_of(whole, basis)
     means = means_of(whole, noise, basis, np.eye(grid.nodes))
-    found = Templates(basis.field, basis.band, means, noise, spread, np.zeros(grid.nodes))
-    distances, turns = distances_between(found, aligning)
-    if isinstance(placer, kohonen.KohonenSorter):  # its inner nodes often have no members
-        distances = placer.last.distances()
+    found = References(
+        basis.field, basis.limit_kr, means, noise, shift_sigma_pixels, np.zeros(grid.nodes)
+    )
+    distances, rotations = distances_between(found, aligning)
+    if isinstance(assigner, kohonen.KohonenSorter):  # its inner nodes often have no members
+        distances = assigner.last.distances()
     return Views(
         grid=grid,
-        classes=placed.classes + 1,
-        probabilities=placed.probabilities,
-        psi_degrees=(np.degrees(placed.angles) + 180) % 360 - 180,
-        origins_pixels=particles.origins_pixels + placed.shifts,
+        classes=assigned.classes + 1,
+        probabilities=assigned.probabilities,
+        psi_degrees=(np.degrees(assigned.angles) + 180) % 360 - 180,
+        origins_pixels=particles.origins_pixels + assigned.shifts,
         averages=averages,
         counts=counts,
         scores=scores,
@@ -152,77 +159,84 @@ def classify(
         symmetries=np.where(seen, quality.symmetries_of(halves, basis), 1),
         angular_spectra=quality.angular_spectra(halves, basis),
         distances=distances,
-        turns_degrees=np.degrees(turns),
+        rotations_degrees=np.degrees(rotations),
         eigenimages=eigenimages,
         eigenimage_shares=shares,
         members=members,
         codes=codes,
-        diameter_pixels=2 * (radius if published else basis.field.radius),
+        diameter_pixels=2 * (radius if published else basis.field.radius_pixels),
         dark=preparation.survey.sign < 0,
         pixel_size_angstrom=particles.pixel_size_angstrom,
     )
 
 
-def _place_and_add(
+def _assign_and_add(
     engine: Engine,
     particles: ParticleSet,
     preparation: Preparation,
     classes: int,
-    placer: Placer,
+    assigner: Assigner,
     known_rows: np.ndarray,
-    known: Placed | None,
-) -> tuple[Placed, np.ndarray, np.ndarray, Sums]:
-    """Run `add_whole` over the set. The rows that are `known` keep their places."""
+    known: Assignments | None,
+) -> tuple[Assignments, np.ndarray, np.ndarray, ClassSums]:
+    """Run `add_whole` over the set. The rows that are `known` keep their assignments."""
     count = len(particles)
     size = int(np.clip(count // 16, max(128, 4 * classes), 2048))
     chunks: list[np.ndarray] = []
-    places: list[Placed | Placer] = []
+    sources: list[Assignments | Assigner] = []
     if known is not None:
         order = np.argsort(known_rows)
         for rows in row_ranges(len(order), size):
             chunks.append(known_rows[order[rows]])
-            places.append(known.rows(order[rows]))
+            sources.append(known.rows(order[rows]))
     rest = np.arange(count) if known is None else np.setdiff1d(np.arange(count), known_rows)
     chunks += [rest[rows] for rows in row_ranges(len(rest), size)]
-    places += [placer] * (len(chunks) - len(places))
-    parts, images, transfer, sums = engine.sum(
+    sources += [assigner] * (len(chunks) - len(sources))
+    parts, images, ctf_squared_sums, sums = engine.sum(
         add_whole,
         [particles[rows] for rows in chunks],
-        places,
+        sources,
         preparation=preparation,
         classes=classes,
     )
-    placed = Placed(*map(np.concatenate, zip(*parts, strict=True)))
-    return placed.rows(np.argsort(np.concatenate(chunks))), images, transfer, Sums(*sums)
+    assigned = Assignments(*map(np.concatenate, zip(*parts, strict=True)))
+    return (
+        assigned.rows(np.argsort(np.concatenate(chunks))),
+        images,
+        ctf_squared_sums,
+        ClassSums(*sums),
+    )
 
 
 def _members(
     engine: Engine,
     particles: ParticleSet,
-    placed: Placed,
+    assigned: Assignments,
     preparation: Preparation,
     classes: int,
     rng: np.random.Generator,
 ) -> list[np.ndarray]:
     shuffled = rng.permutation(len(particles))
-    drawn = [shuffled[placed.classes[shuffled] == node][:_MEMBERS] for node in range(classes)]
+    drawn = [shuffled[assigned.classes[shuffled] == node][:_MEMBERS] for node in range(classes)]
     rows = np.concatenate(drawn)
     chunks = [rows[part] for part in row_ranges(len(rows), images_per_chunk(particles.box))]
     pictures = engine.map(
         _thumbnails,
         [particles[chunk] for chunk in chunks],
-        [placed.rows(chunk) for chunk in chunks],
+        [assigned.rows(chunk) for chunk in chunks],
         preparation=preparation,
     )
     return np.split(np.concatenate(pictures), np.cumsum(list(map(len, drawn)))[:-1])
 
 
-def _thumbnails(particles: ParticleSet, placed: Placed, preparation: Preparation) -> np.ndarray:
-    """(n, 64, 64) aligned particles, blurred enough for the eye to find them."""
+def _thumbnails(
+    particles: ParticleSet, assigned: Assignments, preparation: Preparation
+) -> np.ndarray:
+    """(n, 64, 64) aligned particles, low-pass filtered for display."""
     box = preparation.box
     disc = half_disc(box, (min(box, _THUMBNAIL) - 1) // 2)
     spectra, _ = preparation.read(particles, disc)
     width = 2 * box / preparation.survey.radius_pixels * 1.5
     spectra *= namespace(spectra).asarray(np.exp(-(disc.kx**2 + disc.ky**2) / (2 * width**2)))
     small = half_disc(_THUMBNAIL, disc.radius)
-    return aligned_images(spectra, placed.angles, placed.shifts * _THUMBNAIL / box, small)
+    return aligned_images(spectra, assigned.angles, assigned.shifts * _THUMBNAIL / box, small)

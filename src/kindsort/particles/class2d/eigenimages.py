@@ -5,50 +5,55 @@ from typing import Any
 
 import numpy as np
 
-from kindsort.engine import Engine
-from kindsort.particles.class2d.basis import Field, as_real, basis_of
+from kindsort.engine.held import HeldChunks
+from kindsort.particles.class2d.basis import FieldOfView, as_real, basis_of
 from kindsort.particles.class2d.matches import Matches
 from kindsort.particles.class2d.prepare import Preparation, Prepared
-from kindsort.particles.class2d.search import ROUGH_BAND, SCAN_BAND
+from kindsort.particles.class2d.search import COARSE_LIMIT_KR, SCAN_LIMIT_KR
 from kindsort.particles.class2d.sums import add_up, total_of
-from kindsort.particles.class2d.train import Sample
+from kindsort.particles.class2d.train import TrainingSet
 
 _SHOWN = 8
 
 
-class Components:
-    """Of the whitened sample at given poses, less the mean under each particle's own CTF."""
+class PrincipalComponents:
+    """PCA of whitened particles at given poses, after subtracting the mean times each one's CTF."""
 
     def __init__(
-        self, engine: Engine, sample: Sample, poses: Matches, preparation: Preparation, band: float
+        self, sample: TrainingSet, poses: Matches, preparation: Preparation, limit_kr: float
     ) -> None:
-        self.basis = basis_of(preparation.field, min(band, preparation.band))
+        self.basis = basis_of(preparation.field, min(limit_kr, preparation.limit_kr))
         self._batches = sample.batches
         self._poses = sample.split(poses._replace(classes=0 * poses.classes))
-        sums = total_of(self._each(engine.sum, add_up, classes=1))
+        sums = total_of(self._each(HeldChunks.sum, add_up, classes=1))
         self._mean = sums.images / sums.weights
-        products = sum(self._each(engine.sum, _products, mean=self._mean))
+        products = sum(self._each(HeldChunks.sum, _products, mean=self._mean))
         variances, vectors = np.linalg.eigh(np.divide(products, len(sample.rows)))
         self.variances = variances[::-1]
         self.axes = np.ascontiguousarray(vectors.T[::-1], np.float32)
 
-    def coordinates(self, engine: Engine, count: int) -> np.ndarray:
+    def coordinates(self, count: int) -> np.ndarray:
         """(n, count) the sample along the leading axes."""
-        parts = self._each(engine.map, _coordinates, mean=self._mean, axes=self.axes[:count])
+        parts = self._each(HeldChunks.map, _coordinates, mean=self._mean, axes=self.axes[:count])
         return np.concatenate([chunk for batch in parts for chunk in batch])
 
     def _each(self, run: Callable, function: Callable, **shared: Any) -> Iterator:
-        for chunks, poses in zip(self._batches, self._poses, strict=True):
+        for batch, poses in zip(self._batches, self._poses, strict=True):
             yield run(
-                function, chunks, poses, field=self.basis.field, band=self.basis.band, **shared
+                batch,
+                function,
+                poses,
+                field=self.basis.field,
+                limit_kr=self.basis.limit_kr,
+                **shared,
             )
 
 
 def eigenimages_of(
-    engine: Engine, sample: Sample, poses: Matches, preparation: Preparation
+    sample: TrainingSet, poses: Matches, preparation: Preparation
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(8, box, box) eigenimages of the sample at these poses, and their shares of its variance."""
-    found = Components(engine, sample, poses, preparation, SCAN_BAND)
+    """(8, box, box) eigenimages of a sample at these poses, and their fractions of variance."""
+    found = PrincipalComponents(sample, poses, preparation, SCAN_LIMIT_KR)
     images = preparation.pictures(found.basis, found.axes[:_SHOWN].view(np.complex64))
     images /= np.linalg.norm(images, axis=(1, 2), keepdims=True) + 1e-20
     images *= np.sign((images**3).sum((1, 2), keepdims=True))
@@ -56,14 +61,14 @@ def eigenimages_of(
 
 
 def first_classes(
-    engine: Engine, sample: Sample, poses: Matches, preparation: Preparation, classes: int
+    sample: TrainingSet, poses: Matches, preparation: Preparation, classes: int
 ) -> Matches:
-    """Aligned particles' start: the most varied group is cut in two until there are enough.
+    """Initial classes for aligned particles, by repeated bisection along principal axes.
 
     From a random start, a small difference can be lost before the classes have found it.
     """
-    found = Components(engine, sample, poses, preparation, ROUGH_BAND)
-    table = found.coordinates(engine, classes + 3)
+    found = PrincipalComponents(sample, poses, preparation, COARSE_LIMIT_KR)
+    table = found.coordinates(classes + 3)
     groups = np.zeros(len(table), int)
 
     def cut(group: int) -> tuple[float, np.ndarray]:
@@ -86,9 +91,9 @@ def first_classes(
 
 
 def _residuals(
-    chunk: Prepared, poses: Matches, field: Field, band: float, mean: np.ndarray
+    chunk: Prepared, poses: Matches, field: FieldOfView, limit_kr: float, mean: np.ndarray
 ) -> np.ndarray:
-    basis = basis_of(field, band)
+    basis = basis_of(field, limit_kr)
     weights = chunk.weights(basis) + 1e-4
     aligned = basis.aligned(chunk.spectra, poses.angles[:, 0], poses.shifts[:, 0])
     return as_real((aligned - weights * mean) / np.sqrt(weights))

@@ -1,4 +1,4 @@
-"""The twins of `kernels` for a GPU. Images and sums are on the GPU, and the rest on the host."""
+"""GPU versions of `kernels`. Images and sums are on the GPU, and the rest on the host."""
 
 from typing import Any
 
@@ -21,9 +21,9 @@ def _spline(offset: float) -> float:
 
 
 @jit.rawkernel()
-def _add_turned(
+def _add_rotated(
     count: int, box: int, n: int, squared_radius: int,
-    splines: Array, turns: Array, slots: Array, sums: Array,
+    splines: Array, cos_sin: Array, slots: Array, sums: Array,
 ) -> None:  # fmt: skip
     """A thread for each pixel, which takes the images in order, so that no two share a word."""
     thread = I32(jit.grid(1))
@@ -31,8 +31,8 @@ def _add_turned(
     x, y = thread % box - centre, thread // box - centre
     if thread < count and x * x + y * y <= squared_radius:
         for i in range(n):
-            across = turns[0, i] * x + turns[1, i] * y + centre
-            down = turns[0, i] * y - turns[1, i] * x + centre
+            across = cos_sin[0, i] * x + cos_sin[1, i] * y + centre
+            down = cos_sin[0, i] * y - cos_sin[1, i] * x + centre
             value = F32(0)
             for tap in range(16):
                 row, column = I32(down) - 1 + (tap >> 2), I32(across) - 1 + (tap & 3)
@@ -40,11 +40,11 @@ def _add_turned(
             sums[slots[i], centre + y, centre + x] += value
 
 
-def add_turned(splines: Array, angles: Array, slots: Array, sums: Array) -> None:
+def add_rotated(splines: Array, angles: Array, slots: Array, sums: Array) -> None:
     n, box, _ = splines.shape
-    turns = cupy.asarray(np.array([np.cos(angles), np.sin(angles)], F32))
-    arrays = splines, turns, cupy.asarray(slots.astype(I32)), sums
-    launch(_add_turned, box * box, box, n, int((box // 2 - 2.01) ** 2), *arrays)
+    cos_sin = cupy.asarray(np.array([np.cos(angles), np.sin(angles)], F32))
+    arrays = splines, cos_sin, cupy.asarray(slots.astype(I32)), sums
+    launch(_add_rotated, box * box, box, n, int((box // 2 - 2.01) ** 2), *arrays)
 
 
 def add_rows(rows: Array, slots: Array, sums: Array) -> None:

@@ -7,10 +7,10 @@ from numba import njit
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def add_turned(
+def add_rotated(
     splines: np.ndarray, angles: np.ndarray, slots: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Turn (n, box, box) cubic B-spline images by (n,) radians, and add each to `sums[slot]`.
+    """Rotate (n, box, box) cubic B-spline images by (n,) radians, and add each to `sums[slot]`.
 
     Only the circle in which no tap can leave the box is filled.
     """
@@ -44,7 +44,7 @@ def add_rows(rows: np.ndarray, slots: np.ndarray, sums: np.ndarray) -> None:
 
 @njit(inline="always", fastmath=True)
 def _taps(offset: np.float32, centre: int) -> tuple:
-    """The first of four pixels about a place, and their weights."""
+    """The first of four pixels about a position, and their weights."""
     place = offset + np.float32(centre)
     whole = int(place)
     after = place - np.float32(whole)

@@ -1,4 +1,4 @@
-"""The templates of classes, and how particles match them."""
+"""The classes' references, and how particles match them."""
 
 from dataclasses import dataclass, replace
 from math import ceil
@@ -8,58 +8,66 @@ import numpy as np
 from scipy.special import softmax
 
 from kindsort.engine.device_arrays import namespace, on_host
-from kindsort.particles.class2d.basis import Basis, Field, basis_of, power_of
+from kindsort.particles.class2d.basis import Basis, FieldOfView, basis_of, power_of
 from kindsort.particles.class2d.prepare import LARGEST_SHIFT, Prepared
 
-SHIFT_STEP = 2.3
-"""Radians of phase at the band's edge."""
+SHIFT_STEP_RADIANS = 2.3
+"""The spacing of the shift search, in radians of phase at the resolution limit."""
 STRAY_LOG_ODDS = -7.0
-"""Of a pick that is far off, as a few are whatever the spread of the rest."""
+"""The floor of the shifts' log prior: a few picks are far off, however good the rest are."""
 
 
 @dataclass(frozen=True)
-class Templates:
-    """What the k classes look like without noise or CTF."""
+class References:
+    """The k classes' whitened, CTF-free references, with the noise model and the priors."""
 
-    field: Field
-    band: float
+    field: FieldOfView
+    limit_kr: float
     means: np.ndarray
     """(k, d) coefficients."""
-    noise: np.ndarray
+    noise_variance: np.ndarray
     """(d,) variance of each real number that the means leave unexplained."""
-    spread: float
-    """Standard deviation of the shifts along one axis, in pixels."""
-    log_shares: np.ndarray
+    shift_sigma_pixels: float
+    """Standard deviation of the shifts along one axis."""
+    log_priors: np.ndarray
     """(k,) the classes' prior."""
 
     @property
     def basis(self) -> Basis:
-        return basis_of(self.field, self.band)
+        return basis_of(self.field, self.limit_kr)
 
-    def blurred(self, band: float) -> Self:
-        """The same with only the frequencies up to this band."""
-        if band >= self.band:
+    def low_passed(self, limit_kr: float) -> Self:
+        """These references, truncated to a resolution limit."""
+        if limit_kr >= self.limit_kr:
             return self
-        kept = basis_of(self.field, band).within(self.basis)
-        return replace(self, band=band, means=self.means[:, kept], noise=self.noise[kept])
+        kept = basis_of(self.field, limit_kr).within(self.basis)
+        return replace(
+            self,
+            limit_kr=limit_kr,
+            means=self.means[:, kept],
+            noise_variance=self.noise_variance[kept],
+        )
 
     def costs(self, chunk: Prepared) -> np.ndarray:
-        """(n, k) the part of each score that no pose changes."""
-        halves = power_of(self.means) / (2 * self.noise)
-        return host_product(chunk.weights(self.basis), halves.T) - self.log_shares
+        """(n, k) the pose-independent part of each negative log likelihood."""
+        halves = power_of(self.means) / (2 * self.noise_variance)
+        return host_product(chunk.weights(self.basis), halves.T) - self.log_priors
 
     @property
-    def step(self) -> float:
-        """Pixels between the shifts that are tried."""
-        return min(SHIFT_STEP * self.field.radius / self.band, 2 * self.spread)
+    def step_pixels(self) -> float:
+        """The spacing of the shift search."""
+        return min(
+            SHIFT_STEP_RADIANS * self.field.radius_pixels / self.limit_kr,
+            2 * self.shift_sigma_pixels,
+        )
 
-    def pattern(self, reach: float, twist: float = 0.0) -> np.ndarray:
-        """(s, 2) a hexagonal lattice of shifts out to `reach` pixels; at least seven points."""
-        step = self.step
-        rings = max(reach / step, 1) + 0.01
+    def pattern(self, range_pixels: float, lattice_radians: float = 0.0) -> np.ndarray:
+        """(s, 2) a hexagonal lattice of shifts within this range; at least seven points."""
+        step = self.step_pixels
+        rings = max(range_pixels / step, 1) + 0.01
         axis = np.arange(-2 * ceil(rings), 2 * ceil(rings) + 1)
         points = (axis[:, None] + axis * np.exp(1j * np.pi / 3)).ravel()
-        points = points[np.abs(points) <= rings] * step * np.exp(1j * twist)
+        points = points[np.abs(points) <= rings] * step * np.exp(1j * lattice_radians)
         return np.stack([points.real, points.imag], 1)
 
 
@@ -95,7 +103,7 @@ def joined(parts: list[Matches]) -> Matches:
 
 
 def unmatched(angles: np.ndarray, classes: np.ndarray | int = 0) -> Matches:
-    """Particles placed in these classes, at (n,) angles, with no shift."""
+    """Particles assigned to these classes, at (n,) angles, with no shift."""
     zeros = np.zeros((len(angles), 1), int)
     return Matches(
         zeros + np.c_[classes], zeros * 0.0, angles[:, None], np.zeros((len(angles), 1, 2))
@@ -107,13 +115,16 @@ def host_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return on_host(rows @ namespace(rows).asarray(matrix))
 
 
-def shift_prior(shifts: np.ndarray, templates: Templates) -> np.ndarray:
+def shift_prior(shifts: np.ndarray, references: References) -> np.ndarray:
+    """(...) log prior of (..., 2) shifts in pixels: Gaussian, with a floor and a hard limit."""
     squared = (shifts**2).sum(-1)
-    beyond = np.maximum(np.sqrt(squared) / templates.field.radius - LARGEST_SHIFT, 0)
-    return np.maximum(-squared / (2 * templates.spread**2), STRAY_LOG_ODDS) - 1e4 * beyond
+    beyond = np.maximum(np.sqrt(squared) / references.field.radius_pixels - LARGEST_SHIFT, 0)
+    return (
+        np.maximum(-squared / (2 * references.shift_sigma_pixels**2), STRAY_LOG_ODDS) - 1e4 * beyond
+    )
 
 
-def turn_vectors(vectors: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """(..., 2) vectors turned by (...) radians, from x towards y."""
-    turned = (vectors[..., 0] + 1j * vectors[..., 1]) * np.exp(1j * angles)
-    return np.stack([turned.real, turned.imag], -1)
+def rotate_vectors(vectors: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """(..., 2) vectors rotated by (...) radians, from x towards y."""
+    rotated = (vectors[..., 0] + 1j * vectors[..., 1]) * np.exp(1j * angles)
+    return np.stack([rotated.real, rotated.imag], -1)

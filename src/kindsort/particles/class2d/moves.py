@@ -1,10 +1,10 @@
-"""Keeping every node of the map in useful work."""
+"""Keeping classes populated and distinct: balancing, sharpening, and split-and-merge moves."""
 
 import numpy as np
 
 from kindsort.particles.class2d.basis import power_of
-from kindsort.particles.class2d.matches import Matches, Templates
-from kindsort.particles.class2d.sums import Sums, scatter_of
+from kindsort.particles.class2d.matches import Matches, References
+from kindsort.particles.class2d.sums import ClassSums, scatter_of
 
 # In log likelihood per particle.
 _LEAST_MARGIN, _IDLE_MARGIN, _SPARE_MARGIN, _LARGEST_MARGIN = 1.5, 4.0, 9.0, 15.0
@@ -23,28 +23,28 @@ def balancing_bonus(scores: np.ndarray) -> np.ndarray:
 
 
 def sharpening(scores: np.ndarray) -> float:
-    """What to multiply (n, k) scores by so that near twins do not blur into one class."""
+    """A factor for (n, k) scores (an inverse temperature) to keep similar classes apart."""
     if scores.shape[1] < 2:
         return 1.0
     second, first = np.partition(scores, -2, axis=1)[:, -2:].T
     return float(np.clip(_LEAST_MARGIN / (np.mean(first - second) + 1e-9), 1, 1e3))
 
 
-def regrown(
-    matches: Matches, sums: Sums, templates: Templates, rng: np.random.Generator, prune: bool
+def merged_and_split(
+    matches: Matches, sums: ClassSums, references: References, rng: np.random.Generator, prune: bool
 ) -> tuple[Matches, int]:
-    """Free the nodes that add little, and split others with them. Also the number of splits.
+    """Dissolve redundant classes and split others into their nodes. Also the number of splits.
 
-    A node is freed if it is worth less than splitting one that clearly fits its members badly. A
-    small node whose members would do nearly as well elsewhere has only found itself in noise; but a
-    faint, rare view looks the same while it forms, so these are freed only with `prune`.
+    A class is dissolved if it adds less likelihood than splitting one that clearly fits badly. A
+    small class whose members fit nearly as well elsewhere is overfitted noise; but a faint, rare
+    view looks the same while it forms, so these are dissolved only with `prune`.
     """
     own, rival = matches.classes[:, 0], matches.classes[:, 1]
     counts, nodes = sums.counts, len(sums.counts)
     margins = np.minimum(matches.scores[:, 0] - matches.scores[:, 1], _LARGEST_MARGIN)
     worth = np.bincount(own, margins, nodes)
-    misfit = (scatter_of(sums) / templates.noise).sum(1) / np.maximum(counts - 1, 1)
-    energy = (power_of(templates.means) / templates.noise).sum(1)
+    misfit = (scatter_of(sums) / references.noise_variance).sum(1) / np.maximum(counts - 1, 1)
+    energy = (power_of(references.means) / references.noise_variance).sum(1)
     # Junk fits badly too, but its averages are weak and splitting it gains nothing.
     sizes = counts * np.minimum(energy / (np.median(energy[own]) + 1e-9), 1) ** 2
     excess = np.maximum(misfit - np.quantile(misfit[own], 0.4), 0) / 2
@@ -66,10 +66,10 @@ def regrown(
     matches = matches._replace(scores=np.where(freed[matches.classes], -np.inf, matches.scores))
     matches = matches.best(1)
     classes = matches.classes[:, 0].copy()
-    wish = np.where(freed, -1, sizes * (excess + 5))
-    classes[freed[classes]] = wish.argmax()
+    priority = np.where(freed, -1, sizes * (excess + 5))
+    classes[freed[classes]] = priority.argmax()
     for node in np.flatnonzero(freed):
-        parent = wish.argmax()
+        parent = priority.argmax()
         classes[(classes == parent) & (rng.random(len(classes)) < 0.5)] = node
-        wish[[node, parent]] = wish[parent] / 2
+        priority[[node, parent]] = priority[parent] / 2
     return matches._replace(classes=classes[:, None], scores=np.zeros((len(own), 1))), freed.sum()

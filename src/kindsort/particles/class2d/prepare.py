@@ -9,34 +9,34 @@ import numpy as np
 from scipy import fft
 
 from kindsort.engine.device_arrays import constant, namespace
-from kindsort.particles.class2d.basis import BAND_MARGIN, Basis, Field
+from kindsort.particles.class2d.basis import MARGIN_KR, Basis, FieldOfView
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.disc import Disc, half_disc
 from kindsort.particles.preprocess.spectra import centred_spectra
 from kindsort.particles.preprocess.survey import Survey, images_per_chunk, levelled
 
-WIDEST_BAND = 72.0
+FINEST_LIMIT_KR = 72.0
 LARGEST_SHIFT = 0.6
-"""As a share of the disc's radius."""
+"""As a fraction of the disc's radius."""
 _FIELD_RADII = 1.45  # the particle itself ends a fifth short of the disc
 
 
 class Prepared(NamedTuple):
     """n particles, centred by their given origins.
 
-    The CTF is taken relative to the set's root mean square, which the templates keep. The noise is
-    then white on average, and the coefficients in any orthonormal basis are independent.
+    The CTF is taken relative to the set's root mean square, which the references keep. The noise
+    is then white on average, and the coefficients in any orthonormal basis are independent.
     """
 
     spectra: np.ndarray
     """(n, m) whitened transforms, multiplied by their CTF."""
-    transfer: np.ndarray
+    squared_ctf: np.ndarray
     """(n, shells) the mean squared CTF."""
 
     def weights(self, basis: Basis) -> np.ndarray:
-        """(n, d) the squared CTF as each function of the basis feels it."""
-        shares = constant(namespace(self.transfer), basis.shell_shares)
-        return self.transfer[:, : len(shares)] @ shares
+        """(n, d) the squared CTF averaged over each basis function's spectrum."""
+        shares = constant(namespace(self.squared_ctf), basis.shell_fractions)
+        return self.squared_ctf[:, : len(shares)] @ shares
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,15 @@ class Preparation:
     survey: Survey
 
     @property
-    def band(self) -> float:
-        """The widest band that is kept."""
+    def limit_kr(self) -> float:
+        """The highest resolution limit that is kept."""
         nyquist = np.pi * self.survey.radius_pixels
-        return float(min(WIDEST_BAND, max(nyquist - BAND_MARGIN, 6)))
+        return float(min(FINEST_LIMIT_KR, max(nyquist - MARGIN_KR, 6)))
 
     @property
     def disc(self) -> Disc:
         """The samples of the whole image's transform that are used."""
-        return Field(self.box, 1.0, self.survey.radius_pixels, self.box).disc(self.band)
+        return FieldOfView(self.box, 1.0, self.survey.radius_pixels, self.box).disc(self.limit_kr)
 
     @property
     def whole_disc(self) -> Disc:
@@ -66,12 +66,12 @@ class Preparation:
         return min(self.box, 2 * fft.next_fast_len(ceil(self.disc.radius) + 1, real=True))
 
     @cached_property
-    def field(self) -> Field:
+    def field(self) -> FieldOfView:
         """As much of the box as a shifted particle can cover."""
         step, radius = self.box / self.small_box, self.survey.radius_pixels
         samples = 2 * ceil(_FIELD_RADII * radius / step)
         samples = samples if samples < 0.9 * self.small_box else self.small_box
-        return Field(samples, step, radius, self.box)
+        return FieldOfView(samples, step, radius, self.box)
 
     def read(self, particles: ParticleSet, disc: Disc) -> tuple[np.ndarray, np.ndarray]:
         """(n, m) transforms of the centred, bright particles times their CTF, and its square."""
@@ -89,7 +89,7 @@ class Preparation:
         if field.samples < self.small_box:
             kept = np.r_[: field.samples // 2, -field.samples // 2 : 0]
             small = half_disc(self.small_box, disc.radius).inverse(spectra)
-            spectra = field.disc(self.band).transform(small[:, kept[:, None], kept])
+            spectra = field.disc(self.limit_kr).transform(small[:, kept[:, None], kept])
         members = disc.shell[:, None] == np.arange(disc.shell.max() + 1)
         means = (members / members.sum(0) / transfer[:, None] ** 2).astype(np.float32)
         return Prepared(spectra, squared_ctf[:, : len(disc)] @ xp.asarray(means))
@@ -98,14 +98,18 @@ class Preparation:
         """(n, box, box) images of (n, d) coefficients, with the whitening undone."""
         field, disc = self.field, basis.disc
         spectra = basis.spectra(coefficients)
-        spectra *= self._amplitudes(disc, field.samples * field.step)[0]
-        places = (np.arange(self.box) - self.box // 2) / field.step
-        reach = int(disc.radius)
-        waves = np.exp(np.outer(places, np.arange(-reach, reach + 1)) * 2j * np.pi / field.samples)
-        waves *= (np.abs(places) <= field.samples / 2)[:, None]
-        plane = np.zeros((len(spectra), 2 * reach + 1, reach + 1), complex)
-        plane[:, disc.ky + reach, disc.kx] = spectra * np.where(disc.shell, 2, 1)
-        images = (waves @ plane @ waves[:, reach:].T).real / (field.samples * field.step)
+        spectra *= self._amplitudes(disc, field.samples * field.step_pixels)[0]
+        positions = (np.arange(self.box) - self.box // 2) / field.step_pixels
+        largest_k = int(disc.radius)
+        fourier_matrix = np.exp(
+            np.outer(positions, np.arange(-largest_k, largest_k + 1)) * 2j * np.pi / field.samples
+        )
+        fourier_matrix *= (np.abs(positions) <= field.samples / 2)[:, None]
+        plane = np.zeros((len(spectra), 2 * largest_k + 1, largest_k + 1), complex)
+        plane[:, disc.ky + largest_k, disc.kx] = spectra * np.where(disc.shell, 2, 1)
+        images = (fourier_matrix @ plane @ fourier_matrix[:, largest_k:].T).real / (
+            field.samples * field.step_pixels
+        )
         return images.astype(np.float32)
 
     def _amplitudes(self, disc: Disc, width_pixels: float) -> np.ndarray:

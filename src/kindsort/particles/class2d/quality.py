@@ -1,15 +1,15 @@
-"""What each class is worth, from the agreement of its two half sets."""
+"""Each class's score, resolution and symmetry, from the agreement of its two half sets."""
 
 import numpy as np
 
 from kindsort.particles.class2d.basis import Basis
-from kindsort.particles.class2d.sums import Sums, both_halves
+from kindsort.particles.class2d.sums import ClassSums, both_halves
 
 GOOD_BITS = 4.0
 _HIGHEST_SYMMETRY = 16
 
 
-def shared_power(halves: Sums) -> tuple[np.ndarray, np.ndarray]:
+def shared_power(halves: ClassSums) -> tuple[np.ndarray, np.ndarray]:
     """(k, d) a member's mean power, and the part of it that both half sets' averages show."""
     first, second = np.split(halves.images / (halves.weights + 1e-9), 2)
     weights, power, counts = map(both_halves, halves[1:4])
@@ -17,25 +17,27 @@ def shared_power(halves: Sums) -> tuple[np.ndarray, np.ndarray]:
     return power / members + 1e-12, (first * second.conj()).real * weights / members
 
 
-def scores_of(halves: Sums, basis: Basis, turned: bool, spread: float) -> np.ndarray:
+def scores_of(
+    halves: ClassSums, basis: Basis, aligning: bool, shift_sigma_pixels: float
+) -> np.ndarray:
     """(k,) the bits per member that a class's average saves, less those needed to name its pose.
 
     The saving is over noise with the members' own spectrum, so strong but shapeless junk gains
     little. Noise that was aligned to itself saves no more than its class and pose cost.
     """
     power, shared = shared_power(halves)
-    power, shared = (part / basis.freedom @ basis.ring_mean for part in (power, shared))
+    power, shared = (part / basis.dof @ basis.ring_mean for part in (power, shared))
     explained = np.clip(shared / power, -0.5, 0.99)
-    saved = -np.log1p(-explained) @ basis.freedom / 2
-    ratios = explained / (1 - explained) * basis.freedom
+    saved = -np.log1p(-explained) @ basis.dof / 2
+    ratios = explained / (1 - explained) * basis.dof
     counts = both_halves(halves.counts)
     cost = np.log(counts.sum() / np.maximum(counts, 1))
     # Four standard errors: a handful of images can always be made to agree.
-    cost += 2 * np.sqrt(basis.freedom.sum() / (np.multiply(*np.split(halves.counts, 2)) + 1e-6))
-    if turned:
+    cost += 2 * np.sqrt(basis.dof.sum() / (np.multiply(*np.split(halves.counts, 2)) + 1e-6))
+    if aligning:
         cost += np.log1p(2 * np.pi * np.maximum(ratios @ basis.orders**2, 0)) / 2
-    slopes = (basis.roots / basis.field.radius) ** 2 / 2
-    cost += np.log1p(spread**2 * np.maximum(ratios @ slopes, 0))
+    squared_frequencies = (basis.roots / basis.field.radius_pixels) ** 2 / 2
+    cost += np.log1p(shift_sigma_pixels**2 * np.maximum(ratios @ squared_frequencies, 0))
     return np.maximum(saved - cost, 0) / np.log(2)
 
 
@@ -45,8 +47,8 @@ def are_good(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return scores >= max(GOOD_BITS, better / 4)
 
 
-def angular_spectra(halves: Sums, basis: Basis) -> np.ndarray:
-    """(k, orders) the power that goes round each average 0, 1, 2, ... times; noise cancels."""
+def angular_spectra(halves: ClassSums, basis: Basis) -> np.ndarray:
+    """(k, orders) each average's rotational power spectrum, free of noise bias."""
     return np.stack([np.bincount(basis.orders, row) for row in shared_power(halves)[1]])
 
 
@@ -67,8 +69,8 @@ def symmetry_of(spectrum: np.ndarray, error: float) -> int:
     return 1
 
 
-def symmetries_of(halves: Sums, basis: Basis) -> np.ndarray:
-    """(k,) each class's rotational symmetry."""
+def symmetries_of(halves: ClassSums, basis: Basis) -> np.ndarray:
+    """(k,) each class's order of rotational symmetry."""
     power, shared = shared_power(halves)
     counts = np.maximum(both_halves(halves.counts), 1)
     errors = np.sqrt(((power - shared) ** 2).sum(1)) / counts

@@ -12,6 +12,7 @@ from kindsort.engine.device_arrays import PASS_NAMESPACE
 from kindsort.particles.class3d.chunks import batches, chunk_size
 from kindsort.particles.data.geometry import distance_from_centre, rotation_matrices, soft_edge
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
+from kindsort.particles.fourier.correlation import shell_correlation
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import Slices, empty_sums, separated
@@ -46,7 +47,7 @@ def reconstruct(
     # Padding lessens the interpolation's errors, but a large box cannot afford it.
     padded = 2 * fft.next_fast_len(-(-3 * box // 4)) if box <= 160 else box + box % 2
     grid = Grid(box, padded, padded / box, symmetry)
-    # The corners hold nothing but noise, which the correction for the fading would raise.
+    # The corners hold nothing but noise, which the gridding correction would amplify.
     edges = [(box / 2, 3), (diameter * box / 2, 0.06 * box)]
     inside, sphere = engine.map_threads(
         lambda edge: soft_edge(distance_from_centre(box, 3), *edge), edges
@@ -56,16 +57,6 @@ def reconstruct(
         _class_map(engine, grid, *_half_sums(engine, particles, grid, chunk), inside, sphere)
         for particles in classes
     ]
-
-
-def shell_correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The FSC of two cubic maps' real transforms, out to Nyquist."""
-    grid = Grid(len(first), len(first), 1)
-    cross, own, other = (
-        grid.shell_sums(a.real * b.real + a.imag * b.imag)
-        for a, b in ((first, second), (first, first), (second, second))
-    )
-    return (cross / np.maximum(np.sqrt(own * other), 1e-300))[: len(first) // 2 + 1]
 
 
 def _half_sums(
@@ -95,24 +86,27 @@ def _class_map(
     floor = grid.shell_sums(weights[0] + weights[1]) / grid.shell_sizes()
     floor = np.maximum(floor[np.minimum(np.arange(len(floor)), box // 2 - 1)] / 1000, 1e-12)
     floor = floor.astype(np.float32)[grid.shell()]
-    floor[grid.frequency() >= box / 2] = np.inf  # only the fringes of samples reach there
+    floor[grid.frequency() >= box / 2] = np.inf  # beyond Nyquist, only interpolation tails fall
     solvent = sum(x**2 for x in np.ix_(*[grid.positions()[0][some[0]]] * 3)) > 0.25
 
     def invert(spectrum: np.ndarray, weight: np.ndarray) -> np.ndarray:
         volume = grid.inverse(spectrum * (1 / np.maximum(weight, floor)))
-        volume -= volume[some][solvent].mean()  # whatever the images' level
+        volume -= volume[some][solvent].mean()  # set the solvent to zero
         return grid.cropped(volume) * inside
 
     def half(index: int) -> tuple[np.ndarray, np.ndarray]:
         volume = invert(spectra[index], weights[index])
         return volume, grid.forward(volume * sphere)
 
-    halves, transforms = zip(*engine.map_threads(half, (0, 1)), strict=True)
+    halves, (first, second) = zip(*engine.map_threads(half, (0, 1)), strict=True)
     whole, fsc = engine.map_threads(
         call,
-        [lambda: invert(spectra.sum(0), weights.sum(0)), lambda: shell_correlation(*transforms)],
+        [
+            lambda: invert(spectra.sum(0), weights.sum(0)),
+            lambda: shell_correlation(first, second, Grid(box, box, 1).shell()),
+        ],
     )
-    return ClassMap(whole, halves, fsc)
+    return ClassMap(whole, halves, fsc[: box // 2 + 1])
 
 
 def _backproject_halves(particles: ParticleSet, *, grid: Grid) -> np.ndarray:

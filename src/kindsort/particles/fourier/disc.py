@@ -44,13 +44,13 @@ class Disc:
 
     def shift_phases(self, shifts_pixels: np.ndarray) -> np.ndarray:
         """(n, m) factors that move images by (n, 2) shifts in x and y."""
-        reach = int(self.radius)
-        waves = namespace(shifts_pixels).arange(-reach, reach + 1)
-        angles = shifts_pixels[..., None] * waves * (-2 * np.pi / self.box)
+        largest_k = int(self.radius)
+        k = namespace(shifts_pixels).arange(-largest_k, largest_k + 1)
+        angles = shifts_pixels[..., None] * k * (-2 * np.pi / self.box)
         angles = angles.astype(np.float32)
         along = np.cos(angles) + 1j * np.sin(angles)
-        phases = along[:, 0].take(self.kx + reach, axis=1)
-        phases *= along[:, 1].take(self.ky + reach, axis=1)
+        phases = along[:, 0].take(self.kx + largest_k, axis=1)
+        phases *= along[:, 1].take(self.ky + largest_k, axis=1)
         return phases
 
     def shell_means(self, values: np.ndarray) -> np.ndarray:
@@ -65,8 +65,8 @@ def _fft_for(array: np.ndarray) -> Any:
 @cache
 def half_disc(box: int, radius: float) -> Disc:
     """The disc of this radius in Fourier pixels, at most box / 2."""
-    reach = (box - 1) // 2  # an even box's Nyquist row has no phase
-    ky, kx = np.mgrid[-reach : reach + 1, : reach + 1].reshape(2, -1).astype(np.int32)
+    largest_k = (box - 1) // 2  # an even box's Nyquist row has no phase
+    ky, kx = np.mgrid[-largest_k : largest_k + 1, : largest_k + 1].reshape(2, -1).astype(np.int32)
     distance = np.hypot(kx, ky, dtype=float)
     kept = np.flatnonzero((distance <= radius) & ((kx > 0) | (ky >= 0)))
     # Round each ring in turn: neighbours in the list then lie close in memory in a volume.

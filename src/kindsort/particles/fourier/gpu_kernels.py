@@ -1,7 +1,7 @@
-"""The twins of `kernels` for a GPU, with the same arguments.
+"""GPU versions of `kernels`, with the same arguments.
 
-Volumes, images, CTFs and outputs are on the GPU, and the rest on the host. Only sampling and
-spreading need kernels, which CuPy compiles; the others are matrix products of the samples.
+Volumes, images, CTFs and outputs are on the GPU, and the rest on the host. Only extraction and
+insertion need kernels, which CuPy compiles; the others are matrix products of the samples.
 """
 
 from collections.abc import Iterator
@@ -62,7 +62,7 @@ def _sample(
 
 
 @jit.rawkernel()
-def _spread(
+def _backproject(
     count: int, m: int, lanes: int, size: int, steps: float,
     sums: Array, planes: Array, k: Array, values: Array, ctf: Array, mix: Array, largest: Array,
 ) -> None:  # fmt: skip
@@ -82,10 +82,10 @@ def _spread(
 
 def align(
     values: Array, ctf: Array, weights: Array, kx: Array, ky: Array,
-    turns: Array, contrasts: Array, out_values: Array, out_ctf: Array,
+    shifts_radians: Array, contrasts: Array, out_values: Array, out_ctf: Array,
 ) -> None:  # fmt: skip
     m, weights = len(kx), cupy.asarray(weights)
-    phases = cupy.exp((cupy.asarray(turns) @ _frequencies(kx, ky)) * -1j)
+    phases = cupy.exp((cupy.asarray(shifts_radians) @ _frequencies(kx, ky)) * -1j)
     cupy.multiply(values[:, :m] * weights, phases, out=out_values)
     cupy.multiply(ctf[:, :m] * weights, cupy.asarray(contrasts)[:, None], out=out_ctf)
 
@@ -94,11 +94,11 @@ def inner_products(
     volumes: Array, planes: Array, order: None, kx: Array, ky: Array,
     values: Array, ctf: Array, out: Array,
 ) -> None:  # fmt: skip
-    slopes = _frequencies(kx, ky) * -1j
+    derivatives = _frequencies(kx, ky) * -1j
     for rows, parts in _sampled(volumes, planes, kx, ky, ctf, spare=4):
         columns = parts.view(np.complex64)
         columns[:, 0] = values[rows]
-        columns[:, 1:3] = columns[:, 4:5] * slopes
+        columns[:, 1:3] = columns[:, 4:5] * derivatives
         columns[:, 3] = 0
         out[rows] = parts @ parts.transpose(0, 2, 1)
 
@@ -107,7 +107,7 @@ def correlate(
     volumes: Array, planes: Array, order: None, kx: Array, ky: Array,
     values: Array, ctf: Array, out: Array,
 ) -> None:  # fmt: skip
-    """Both shares go to the even lanes."""
+    """The real and imaginary terms both go to the even lanes."""
     for rows, parts in _sampled(volumes, planes, kx, ky, ctf):
         products = parts @ values[rows].view(F32)[:, :, None]
         out[rows, :, 0::2] += products.reshape(len(parts), -1, 4)
@@ -115,14 +115,14 @@ def correlate(
 
 def subtract(
     volumes: Array, planes: Array, order: None, kx: Array, ky: Array,
-    values: Array, ctf: Array, amounts: Array,
+    values: Array, ctf: Array, coefficients: Array,
 ) -> None:  # fmt: skip
-    amounts = cupy.asarray(amounts.reshape(len(amounts), 1, -1))
+    coefficients = cupy.asarray(coefficients.reshape(len(coefficients), 1, -1))
     for rows, parts in _sampled(volumes, planes, kx, ky, ctf):
-        values[rows] -= (amounts[rows] @ parts)[:, 0].view(np.complex64)
+        values[rows] -= (coefficients[rows] @ parts)[:, 0].view(np.complex64)
 
 
-def spread(
+def backproject(
     volumes: Array, planes: Array, order: None, kx: Array, ky: Array,
     values: Array, ctf: Array, mix: Array,
 ) -> None:  # fmt: skip
@@ -134,7 +134,7 @@ def spread(
     steps = float(2**62 >> (n * m).bit_length())  # no sum overflows, even with all in one voxel
     sums = cupy.zeros((groups, volumes.size // (8 * groups), 8), np.uint64)
     sizes, places = (m, 8 * groups, volumes.shape[1]), (cupy.asarray(planes), _frequencies(kx, ky))
-    launch(_spread, n * m * 8 * groups, *sizes, steps, sums, *places, parts, ctf, mix, largest)
+    launch(_backproject, n * m * 8 * groups, *sizes, steps, sums, *places, parts, ctf, mix, largest)
     added = sums.view(np.int64).astype(F32)
     added /= steps
     added *= largest.reshape(groups, 1, 8)

@@ -1,4 +1,4 @@
-"""The padded grid on which volumes meet the images' central slices."""
+"""The padded grid of the volumes that are projected and back-projected."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -30,7 +30,7 @@ class Grid:
 
     @classmethod
     def for_band(cls, box: int, radius: float, padding: float, symmetry: str = "C1") -> Self:
-        """The smallest fast grid that holds this many Fourier pixels of the box."""
+        """The smallest fast grid for a resolution limit of `radius` Fourier pixels of the box."""
         return cls(
             box, 2 * fft.next_fast_len(int(np.ceil(radius * padding)) + 1), padding, symmetry
         )
@@ -78,7 +78,7 @@ class Grid:
 
     @lru_cache(_GRIDS_IN_A_RUN)  # noqa: B019
     def gridding_correction(self) -> np.ndarray:
-        """What trilinear interpolation in Fourier space multiplies a volume by."""
+        """The sinc^2 envelope of trilinear interpolation in Fourier space, to divide volumes by."""
         x, y, z = (np.sinc(x / self.padding) ** 2 for x in self.positions())
         return x * y * z
 
@@ -108,11 +108,11 @@ class Grid:
         return _along_each_axis((kernel / kernel.sum())[steps], volume)
 
     def resampled(self, volume: np.ndarray, grid: "Grid") -> np.ndarray:
-        """A volume of this grid on another."""
+        """A volume of this grid, resampled on another."""
         return self._interpolated(volume, grid) * (self.density / grid.density)
 
     def resampled_mask(self, mask: np.ndarray, grid: "Grid") -> np.ndarray:
-        """A mask of this grid on another."""
+        """A mask of this grid, resampled on another."""
         return _as_mask(self._interpolated(mask, grid))
 
     def to_map(self, volume: np.ndarray, box: int | None = None) -> np.ndarray:
@@ -134,7 +134,7 @@ class Grid:
         return np.roll(volume, -(self.box // 2), _AXES)
 
     def from_map(self, centred: np.ndarray) -> np.ndarray:
-        """The inverse of `to_map`, within this grid's band."""
+        """The inverse of `to_map`, within this grid's resolution limit."""
         box = len(centred)
         matrix = resampling_matrix(box, self.box / box, self.size, self.voxel_pixels)
         return _along_each_axis(fft.ifftshift(matrix, 0), centred) / self.density
@@ -148,7 +148,7 @@ class Grid:
 
     @property
     def density(self) -> float:
-        """A map's values over a volume's."""
+        """The factor from a volume's values on this grid to a map's."""
         return self.box / self.voxel_pixels**3
 
 

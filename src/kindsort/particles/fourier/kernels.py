@@ -1,4 +1,4 @@
-"""The innermost loops: trilinear sampling and spreading of many Fourier volumes at once.
+"""The innermost loops: trilinear extraction and insertion of slices, in many volumes at once.
 
 Volumes are (groups, size, size, size // 2 + 1, 8) float32 in FFT order. A voxel's eight lanes hold
 four complex channels, so that one vector operation serves them all. Images are (n, m) lists of
@@ -140,7 +140,7 @@ def _scratch() -> tuple[Array, Array, Array]:
 
 @_part
 def _block_products(slices: Array, first: int, second: int, m: int, out: Array) -> None:
-    """The 4 x 4 inner products of two groups, their real and imaginary shares side by side."""
+    """The 4 x 4 inner products of two groups, their real and imaginary terms side by side."""
     s0 = s1 = s2 = s3 = splat(0)
     for j in range(0, m * LANES, LANES):
         other = load(slices, second + j)
@@ -157,20 +157,20 @@ def _block_products(slices: Array, first: int, second: int, m: int, out: Array) 
 @_kernel
 def align(
     values: Array, ctf: Array, weights: Array, kx: Array, ky: Array,
-    turns: Array, contrasts: Array, out_values: Array, out_ctf: Array,
+    shifts_radians: Array, contrasts: Array, out_values: Array, out_ctf: Array,
 ) -> None:  # fmt: skip
     """Weight the first m samples; shift the images by (n, 2) radians per Fourier pixel;
     scale their CTFs by (n,) contrasts."""
-    reach = 0
+    largest_k = 0
     for j in range(len(kx)):
-        reach = max(reach, int(kx[j]), int(abs(ky[j])))
-    along, phases = np.empty(4 * reach + 2, np.complex64), np.empty(len(kx), np.complex64)
-    columns, lines = (kx + reach).astype(np.uint32), (ky + 3 * reach + 1).astype(np.uint32)
+        largest_k = max(largest_k, int(kx[j]), int(abs(ky[j])))
+    along, phases = np.empty(4 * largest_k + 2, np.complex64), np.empty(len(kx), np.complex64)
+    columns, lines = (kx + largest_k).astype(np.uint32), (ky + 3 * largest_k + 1).astype(np.uint32)
     for i in range(len(values)):
         for axis in range(2):
-            step = complex(np.cos(turns[i, axis]), -np.sin(turns[i, axis]))
-            phase, middle = 1 + 0j, reach + axis * (2 * reach + 1)
-            for k in range(reach + 1):
+            step = complex(np.cos(shifts_radians[i, axis]), -np.sin(shifts_radians[i, axis]))
+            phase, middle = 1 + 0j, largest_k + axis * (2 * largest_k + 1)
+            for k in range(largest_k + 1):
                 along[middle + k], along[middle - k] = phase, phase.conjugate()
                 phase *= step
         image, transfer, contrast = values[i], ctf[i], contrasts[i]
@@ -220,7 +220,7 @@ def correlate(
     values: Array, ctf: Array, out: Array,
 ) -> None:  # fmt: skip
     """Add each image's products with the channels' slices times the CTF to (n, groups, 8), the real
-    and imaginary shares side by side."""
+    and imaginary terms side by side."""
     rows, work, pairs = _scratch()
     for start in range(0, len(kx), _RUN):
         run = slice(start, start + _RUN)
@@ -239,16 +239,16 @@ def correlate(
 @_kernel
 def subtract(
     volumes: Array, planes: Array, order: Array, kx: Array, ky: Array,
-    values: Array, ctf: Array, amounts: Array,
+    values: Array, ctf: Array, coefficients: Array,
 ) -> None:  # fmt: skip
-    """Take (n, groups, 4) amounts of each channel's slice, times the CTF, off the images."""
+    """Subtract each channel's slice, times the CTF and (n, groups, 4) coefficients, in place."""
     m = len(kx)
     slices = np.empty(len(volumes) * m * LANES, F32)
     groups = slices.view(np.complex64).reshape(-1, m, 4)
     for i in order:
         _sample(volumes, planes[i], kx, ky, ctf[i], slices)
         for group in range(len(volumes)):
-            s, (a, b, c, d) = groups[group], amounts[i, group]
+            s, (a, b, c, d) = groups[group], coefficients[i, group]
             for j in range(m):
                 real = a * s[j, 0].real + b * s[j, 1].real + c * s[j, 2].real + d * s[j, 3].real
                 imag = a * s[j, 0].imag + b * s[j, 1].imag + c * s[j, 2].imag + d * s[j, 3].imag
@@ -256,11 +256,11 @@ def subtract(
 
 
 @_kernel
-def spread(
+def backproject(
     volumes: Array, planes: Array, order: Array, kx: Array, ky: Array,
     values: Array, ctf: Array, mix: Array,
 ) -> None:  # fmt: skip
-    """Add the images to the volumes. (n, 2, groups, 8) `mix` says how much each lane gets of
+    """Insert the images as slices. (n, 2, groups, 8) `mix` says how much each lane gets of
     image * CTF (its real part in even lanes, its imaginary part in odd ones) and of CTF^2."""
     rows, work, pairs = _scratch()
     for start in range(0, len(kx), _RUN):
@@ -271,8 +271,8 @@ def spread(
             _weighted(values[i][run], own, work, pairs)
             for group in range(len(volumes)):
                 flat = volumes[group].reshape(-1)
-                amounts, weights = load(mix[i, 0, group], 0), load(mix[i, 1, group], 0)
+                coefficients, weights = load(mix[i, 0, group], 0), load(mix[i, 1, group], 0)
                 for j in range(len(own)):
                     value = times(weights, splat(own[j] * own[j]))
-                    value = multiply_add(amounts, load_pair(pairs, 2 * j), value)
+                    value = multiply_add(coefficients, load_pair(pairs, 2 * j), value)
                     _scatter(flat, rows, work, j, value)

@@ -1,4 +1,4 @@
-"""Images of maps."""
+"""Projections of maps, with CTFs and shifts."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ class Projector:
         size = 2 * fft.next_fast_len(box if box <= 128 else 2 * box // 3)
         self._grid, self._count = Grid(box, size, size / box), len(maps)
         self._volumes = interleaved([projectable(self._grid, self._grid.padded(m)) for m in maps])
-        self._width = box * pixel_size_angstrom
+        self._width_angstrom = box * pixel_size_angstrom
 
     def images(
         self,
@@ -33,11 +33,11 @@ class Projector:
         box = self._grid.box
         disc = half_disc(box, box / 2)
         values = np.zeros((len(which), len(disc)), np.complex64)
-        transfer = (
+        ctf_values = (
             np.ones(values.shape, np.float32)
             if ctf is None
-            else ctf.evaluate(disc.kx / self._width, disc.ky / self._width)
+            else ctf.evaluate(disc.kx / self._width_angstrom, disc.ky / self._width_angstrom)
         )
-        slices = Slices(values, transfer, rotation_matrices(angles_degrees), disc.kx, disc.ky)
+        slices = Slices(values, ctf_values, rotation_matrices(angles_degrees), disc.kx, disc.ky)
         slices.subtract(self._grid, self._volumes, -np.eye(self._count)[which])
         return disc.inverse(values * disc.shift_phases(box // 2 - origins_pixels))

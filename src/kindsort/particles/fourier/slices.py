@@ -24,7 +24,7 @@ def interleaved(spectra: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
 
 
 def projectable(grid: Grid, volume: np.ndarray) -> np.ndarray:
-    """A volume's spectrum, corrected beforehand for the interpolation."""
+    """A volume's spectrum, after the gridding correction."""
     return grid.forward(volume / grid.gridding_correction())
 
 
@@ -87,35 +87,39 @@ class Slices:
         kernels_for(volumes).correlate(volumes, *self._arguments(grid), shares)
         return (shares[..., 0::2] + shares[..., 1::2]).reshape(len(shares), -1)
 
-    def subtract(self, grid: Grid, volumes: np.ndarray, amounts: np.ndarray) -> None:
-        """Take (n, c) amounts of the channels' projections off the images, in place."""
-        padded = np.zeros((len(amounts), 4 * len(volumes)), np.float32)
-        padded[:, : amounts.shape[1]] = amounts
+    def subtract(self, grid: Grid, volumes: np.ndarray, coefficients: np.ndarray) -> None:
+        """Subtract the channels' projections, times (n, c) coefficients, in place."""
+        padded = np.zeros((len(coefficients), 4 * len(volumes)), np.float32)
+        padded[:, : coefficients.shape[1]] = coefficients
         grouped = padded.reshape(len(padded), -1, 4)
         kernels_for(volumes).subtract(volumes, *self._arguments(grid), grouped)
 
     def backproject(
-        self, grid: Grid, amounts: np.ndarray, weights: np.ndarray | None = None
+        self, grid: Grid, coefficients: np.ndarray, weights: np.ndarray | None = None
     ) -> np.ndarray:
-        """Sums of (n, c) amounts of image * CTF, then of (n, w) weights of CTF^2."""
+        """Back-project image * CTF times (n, c) coefficients, and CTF^2 times (n, w) weights."""
         count = 0 if weights is None else weights.shape[1]
-        sums = empty_sums(grid, amounts.shape[1], count, namespace(self.values))
-        self.add_to(sums, grid, amounts, weights)
+        sums = empty_sums(grid, coefficients.shape[1], count, namespace(self.values))
+        self.add_to(sums, grid, coefficients, weights)
         return sums
 
     def add_to(
-        self, sums: np.ndarray, grid: Grid, amounts: np.ndarray, weights: np.ndarray | None = None
+        self,
+        sums: np.ndarray,
+        grid: Grid,
+        coefficients: np.ndarray,
+        weights: np.ndarray | None = None,
     ) -> None:
         """`backproject` into existing sums."""
-        used = 2 * amounts.shape[1]
-        mix = np.zeros((len(amounts), 2, LANES * len(sums)), np.float32)
-        mix[:, 0, :used] = amounts.repeat(2, axis=1)
+        used = 2 * coefficients.shape[1]
+        mix = np.zeros((len(coefficients), 2, LANES * len(sums)), np.float32)
+        mix[:, 0, :used] = coefficients.repeat(2, axis=1)
         if weights is not None:
             mix[:, 1, used : used + weights.shape[1]] = weights
         grouped = mix.reshape(len(mix), 2, -1, LANES)
         planes, *others = self._arguments(grid)
-        for turn in point_group(grid.symmetry).astype(np.float32):
-            kernels_for(sums).spread(sums, planes @ turn, *others, grouped)
+        for operator in point_group(grid.symmetry).astype(np.float32):
+            kernels_for(sums).backproject(sums, planes @ operator, *others, grouped)
 
     def _arguments(self, grid: Grid) -> tuple:
         # The kernels check no index, so the samples must be known to lie inside the volume.

@@ -8,15 +8,15 @@ from scipy.special import softmax
 from kindsort.engine import Engine
 from kindsort.learn.lvq_rules import class_distances
 from kindsort.learn.som_grid import Grid
-from kindsort.particles.class2d.average import Placed, Sorter
+from kindsort.particles.class2d.average import Assignments, Sorter
 from kindsort.particles.class2d.basis import Basis, as_real, basis_of, power_of
 from kindsort.particles.class2d.classify import usual_class_count
 from kindsort.particles.class2d.layout import lay_out
 from kindsort.particles.class2d.matches import unmatched
 from kindsort.particles.class2d.prepare import Preparation, Prepared, prepare
-from kindsort.particles.class2d.search import SCAN_BAND
-from kindsort.particles.class2d.sums import Sums, noise_of, relevance_of
-from kindsort.particles.class2d.train import Sample, Trainer, sample_size
+from kindsort.particles.class2d.search import SCAN_LIMIT_KR
+from kindsort.particles.class2d.sums import ClassSums, noise_of, relevance_of
+from kindsort.particles.class2d.train import Trainer, TrainingSet, training_size
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.preprocess.survey import survey_of
 
@@ -34,19 +34,19 @@ class Features:
 
     @property
     def basis(self) -> Basis:
-        return basis_of(self.preparation.field, min(SCAN_BAND, self.preparation.band))
+        return basis_of(self.preparation.field, min(SCAN_LIMIT_KR, self.preparation.limit_kr))
 
     def of(self, particles: ParticleSet) -> tuple[np.ndarray, np.ndarray]:
         """(n, d) aligned coefficients with equal noise, and (n,) the map's nodes."""
         chunk = prepare(particles, self.preparation)
-        placed = self._place(chunk, particles)
-        aligned = self.basis.aligned(chunk.spectra, placed.angles, placed.shifts)
-        return aligned / np.sqrt(chunk.weights(self.basis) + 1e-4), placed.classes
+        assigned = self._assign(chunk, particles)
+        aligned = self.basis.aligned(chunk.spectra, assigned.angles, assigned.shifts)
+        return aligned / np.sqrt(chunk.weights(self.basis) + 1e-4), assigned.classes
 
-    def _place(self, chunk: Prepared, particles: ParticleSet) -> Placed:
+    def _assign(self, chunk: Prepared, particles: ParticleSet) -> Assignments:
         if self.sorter:
-            return self.sorter.place(chunk, particles)
-        return Placed.of(unmatched(np.radians(particles.psi_degrees)))
+            return self.sorter.assign(chunk, particles)
+        return Assignments.of(unmatched(np.radians(particles.psi_degrees)))
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class ParticleModel:
     pixel_size_angstrom: float | None
     has_ctf: bool
     needs_poses: bool
-    """Whether the training particles were brought into register by the poses in their table."""
+    """Whether the training particles were aligned by the poses in their table."""
 
     def pictures(self) -> np.ndarray:
         """(p, box, box) the prototypes, without the features that were given no weight."""
@@ -96,8 +96,8 @@ def measure(
 ) -> tuple[Features, np.ndarray, np.ndarray]:
     """The features of a training set, and its values of `Features.of`.
 
-    Left to choose, it aligns unless the images lie in register as they are stored. Given poses do
-    not count: new particles will come with none, or with those of another run's classes.
+    If `aligning` is None, it aligns unless the images are already aligned as stored. Given
+    poses do not count: new particles will come with none, or with those of another run's classes.
     """
     if aligning or (aligning is None and has_poses(particles)):
         aligning, particles = True, replace(particles, origins_pixels=0 * particles.origins_pixels)
@@ -106,16 +106,21 @@ def measure(
         features = Features(preparation, None)
         if not aligning:
             coefficients, nodes = _features_of(engine, particles, features)
-            if aligning is False or _in_register(coefficients, features.basis):
+            if aligning is False or _already_aligned(coefficients, features.basis):
                 return features, coefficients, nodes
         grid = Grid.holding(usual_class_count(len(particles)))
-        sample = Sample(
-            engine, particles, preparation, sample_size(len(particles), grid.nodes), rng
+        sample = TrainingSet(
+            engine, particles, preparation, training_size(len(particles), grid.nodes), rng
         )
-    templates = Trainer(engine, sample, preparation, grid, None, rng).train()
+    references = Trainer(engine, sample, preparation, grid, None, rng).train()
     # New particles may be picked less well.
-    templates = replace(templates, spread=max(templates.spread, 0.06 * templates.field.radius))
-    sorter = Sorter(templates, lay_out(templates, preparation, grid, True), True)
+    references = replace(
+        references,
+        shift_sigma_pixels=max(
+            references.shift_sigma_pixels, 0.06 * references.field.radius_pixels
+        ),
+    )
+    sorter = Sorter(references, lay_out(references, preparation, grid, True), True)
     features = Features(preparation, sorter)
     with engine.stage("Aligning"):
         return features, *_features_of(engine, particles, features)
@@ -125,12 +130,12 @@ def has_poses(particles: ParticleSet) -> bool:
     return bool(particles.psi_degrees.any() or particles.origins_pixels.any())
 
 
-def _in_register(coefficients: np.ndarray, basis: Basis) -> bool:
+def _already_aligned(coefficients: np.ndarray, basis: Basis) -> bool:
     """Whether the mean image is clearly not round, as it would be if the angles were random."""
-    turning = coefficients[:, basis.orders > 0]
-    errors = power_of(turning - turning.mean(0)).mean(0) / len(turning) + 1e-20
-    excess = (power_of(turning.mean(0)) / errors - 1).sum()
-    return bool(excess > max(6 * np.sqrt(turning.shape[1]), 2 * len(turning)))
+    angular = coefficients[:, basis.orders > 0]
+    errors = power_of(angular - angular.mean(0)).mean(0) / len(angular) + 1e-20
+    excess = (power_of(angular.mean(0)) / errors - 1).sum()
+    return bool(excess > max(6 * np.sqrt(angular.shape[1]), 2 * len(angular)))
 
 
 def _features_of(
@@ -162,7 +167,7 @@ def fit_prototypes(
     per_label: int,
     seed: int,
 ) -> Prototypes:
-    """Weigh each feature by how surely it differs between the labels, then train LVQ.
+    """Weight each feature by how surely it differs between the labels, then train LVQ.
 
     Most coefficients hold only noise, which a few labelled images would otherwise fit.
     """
@@ -174,7 +179,7 @@ def fit_prototypes(
     np.add.at(images, groups, coefficients)
     # Only the total of the power matters to the noise.
     power = np.outer(counts / counts.sum(), power_of(coefficients).sum(0, float))
-    sums = Sums(images, np.outer(counts, np.ones(len(basis))), power, counts, counts, counts)
+    sums = ClassSums(images, np.outer(counts, np.ones(len(basis))), power, counts, counts, counts)
     noise = noise_of(sums, basis)
     scales = np.sqrt(relevance_of(sums, noise, basis) / noise).astype(np.float32)
     lvq = LVQ(per_label, rule=rule, random_state=seed % 2**32)

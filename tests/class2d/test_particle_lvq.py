@@ -59,7 +59,7 @@ def test_random_labels_are_not_learned(flat):
 def test_model_of_the_first_format_still_works(flat):
     """The file was trained, with alignment, on other images of these two molecules."""
     stack = flat.stack([flat.beads(0), flat.beads(1)], 40, seed=1)
-    found = apply_lvq(stack.images, Path(__file__).with_name("lvq_format_1.npz"))
+    found = apply_lvq(stack.images, Path(__file__).parents[1] / "stored" / "lvq_aligned.npz")
     assert found.labels.astype(int).tolist() == stack.labels.tolist()
 
 

@@ -6,24 +6,27 @@ from typing import Annotated
 from typer import Option
 
 from kindsort.cli.common import (
-    CacheFolder,
-    Device,
+    SHARED_OPTIONS,
     Diameter,
-    Memory,
     Output,
     Overwrite,
     Particles,
-    Passthrough,
-    PhaseFlipped,
-    PixelSize,
-    Scheduler,
     Seed,
-    Threads,
+    Verbose,
     progress_bars,
+    shown_log,
 )
 from kindsort.errors import InputError
+from kindsort.options import (
+    DEFAULT_COMPUTE,
+    DEFAULT_READING,
+    ComputeOptions,
+    ReadOptions,
+    flat_options,
+)
 
 
+@flat_options(annotations=SHARED_OPTIONS)
 def classify2d(
     particles: Particles,
     output: Output,
@@ -40,27 +43,33 @@ def classify2d(
     method: Annotated[
         str, Option(metavar="default|kohonen", help="kohonen is the map as published in 1994.")
     ] = "default",
-    pixel_size: PixelSize = None,
-    passthrough: Passthrough = None,
-    phase_flipped: PhaseFlipped = False,
+    reading: ReadOptions = DEFAULT_READING,
     diameter: Diameter = None,
     seed: Seed = 0,
-    threads: Threads = None,
-    memory: Memory = None,
-    scheduler: Scheduler = None,
-    device: Device = "cpu",
-    cache: CacheFolder = None,
+    compute: ComputeOptions = DEFAULT_COMPUTE,
     overwrite: Overwrite = False,
+    verbose: Verbose = False,
 ) -> None:
     """Align picked particles and sort them into a map of 2D class averages."""
-    options = dict(locals())
     from kindsort.jobs.classify2d import classify2d
     from kindsort.report.classify2d import findings, verdict
 
-    if map_shape is not None:
-        options["map_shape"] = _rows_and_columns(map_shape)
-    with progress_bars() as progress:
-        views = classify2d(**options, progress=progress)
+    shape = None if map_shape is None else _rows_and_columns(map_shape)
+    with progress_bars() as progress, shown_log(verbose):
+        views = classify2d(
+            particles,
+            output,
+            classes=classes,
+            map_shape=shape,
+            align=align,
+            method=method,
+            reading=reading,
+            diameter=diameter,
+            seed=seed,
+            compute=compute,
+            overwrite=overwrite,
+            progress=progress,
+        )
     print(findings(views), verdict(views), f"Report: {output / 'report.html'}", sep="\n")
 
 

@@ -1,7 +1,8 @@
 """Options and terminal output that the commands share."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,6 +42,34 @@ PhaseFlipped = Annotated[
 Diameter = Annotated[
     float | None, Option(help="Particle diameter in Angstrom.", show_default="from the data")
 ]
+Verbose = Annotated[bool, Option("--verbose", help="Show each decision and the figures behind it.")]
+SHARED_OPTIONS = {
+    "pixel_size": PixelSize,
+    "passthrough": Passthrough,
+    "phase_flipped": PhaseFlipped,
+    "threads": Threads,
+    "memory": Memory,
+    "scheduler": Scheduler,
+    "device": Device,
+    "cache": CacheFolder,
+}
+"""The command line's form of each field of `ReadOptions` and `ComputeOptions`."""
+
+
+@contextmanager
+def shown_log(verbose: bool) -> Iterator[None]:
+    """If `verbose`, print the package's INFO records on standard error.
+
+    Enter it inside `progress_bars`, whose standard error prints above the bars.
+    """
+    logger, handler = logging.getLogger("kindsort"), logging.StreamHandler()
+    with ExitStack() as undo:
+        if verbose:
+            undo.callback(logger.setLevel, logger.level)
+            undo.callback(logger.removeHandler, handler)
+            logger.setLevel(logging.INFO)
+            logger.addHandler(handler)
+        yield
 
 
 @contextmanager

@@ -6,19 +6,26 @@ from typing import Annotated
 from typer import Option
 
 from kindsort.cli.common import (
+    SHARED_OPTIONS,
     Diameter,
     Output,
     Overwrite,
     Particles,
-    Passthrough,
-    PhaseFlipped,
-    PixelSize,
     Seed,
-    Threads,
+    Verbose,
     progress_bars,
+    shown_log,
+)
+from kindsort.options import (
+    DEFAULT_COMPUTE,
+    DEFAULT_READING,
+    ComputeOptions,
+    ReadOptions,
+    flat_options,
 )
 
 
+@flat_options(without=["device"], annotations=SHARED_OPTIONS)
 def train_lvq(
     particles: Particles,
     output: Output,
@@ -42,24 +49,37 @@ def train_lvq(
             metavar="auto|full|none", help="Search angles and shifts, or apply the input's own."
         ),
     ] = "auto",
-    pixel_size: PixelSize = None,
-    passthrough: Passthrough = None,
-    phase_flipped: PhaseFlipped = False,
+    reading: ReadOptions = DEFAULT_READING,
     diameter: Diameter = None,
     seed: Seed = 0,
-    threads: Threads = None,
+    compute: ComputeOptions = DEFAULT_COMPUTE,
     overwrite: Overwrite = False,
+    verbose: Verbose = False,
 ) -> None:
     """Learn to label particles from labelled ones, and report the accuracy on held-out ones."""
-    options = dict(locals())
     from rich.console import Console
     from rich.table import Table
 
     from kindsort.jobs.lvq import train_lvq
     from kindsort.report.lvq import verdict
 
-    with progress_bars() as progress:
-        result = train_lvq(**options, progress=progress)
+    with progress_bars() as progress, shown_log(verbose):
+        result = train_lvq(
+            particles,
+            output,
+            labels=labels,
+            column=column,
+            rule=rule,
+            prototypes=prototypes,
+            train_per_label=train_per_label,
+            align=align,
+            reading=reading,
+            diameter=diameter,
+            seed=seed,
+            compute=compute,
+            overwrite=overwrite,
+            progress=progress,
+        )
     names = result.model.labels
     if len(names) <= 10:  # a wider matrix reads better in the report
         table = Table("given \\ predicted", *names, box=None)
@@ -70,22 +90,29 @@ def train_lvq(
     print(f"Report: {output / 'report.html'}")
 
 
+@flat_options(without=["device"], annotations=SHARED_OPTIONS)
 def apply_lvq(
     particles: Particles,
     output: Output,
     model: Annotated[Path, Option(help="The model.npz from train-lvq, or its folder.")],
-    pixel_size: PixelSize = None,
-    passthrough: Passthrough = None,
-    phase_flipped: PhaseFlipped = False,
-    threads: Threads = None,
+    reading: ReadOptions = DEFAULT_READING,
+    compute: ComputeOptions = DEFAULT_COMPUTE,
     overwrite: Overwrite = False,
+    verbose: Verbose = False,
 ) -> None:
     """Label new particles with a model from train-lvq."""
-    options = dict(locals())
     from kindsort.jobs.lvq import apply_lvq
 
-    with progress_bars() as progress:
-        result = apply_lvq(**options, progress=progress)
+    with progress_bars() as progress, shown_log(verbose):
+        result = apply_lvq(
+            particles,
+            model,
+            output,
+            reading=reading,
+            compute=compute,
+            overwrite=overwrite,
+            progress=progress,
+        )
     for name, count in zip(result.names, result.counts, strict=True):
         print(f"{name}: {count}")
     print(f"Report: {output / 'report.html'}")

@@ -5,8 +5,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from kindsort.cli.common import Overwrite, Particles, Passthrough, PhaseFlipped, PixelSize, Threads
+from kindsort.cli.common import (
+    SHARED_OPTIONS,
+    Overwrite,
+    Particles,
+    Threads,
+    Verbose,
+    shown_log,
+)
 from kindsort.errors import InputError
+from kindsort.options import (
+    DEFAULT_READING,
+    ReadOptions,
+    flat_options,
+)
 
 
 def select(
@@ -50,18 +62,18 @@ def select(
         print(f"RELION cannot use the input's rows as they stand: give it {chosen.for_relion}")
 
 
+@flat_options(annotations=SHARED_OPTIONS)
 def describe(
     particles: Particles,
-    pixel_size: PixelSize = None,
-    passthrough: Passthrough = None,
-    phase_flipped: PhaseFlipped = False,
+    reading: ReadOptions = DEFAULT_READING,
     threads: Threads = None,
+    verbose: Verbose = False,
 ) -> None:
     """Say what a particle set holds, and which jobs it can run."""
-    options = dict(locals())
     from kindsort.jobs.describe import describe
 
-    print(describe(**options))
+    with shown_log(verbose):
+        print(describe(particles, reading=reading, threads=threads))
 
 
 def _ranges(texts: list[str]) -> dict[str, tuple[float | None, float | None]]:

@@ -6,24 +6,29 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from kindsort.cli.common import (
-    CacheFolder,
-    Device,
+    SHARED_OPTIONS,
     Diameter,
-    Memory,
     Output,
     Overwrite,
-    Passthrough,
-    PhaseFlipped,
     PixelSize,
-    Scheduler,
     Seed,
     Threads,
+    Verbose,
     progress_bars,
+    shown_log,
+)
+from kindsort.options import (
+    DEFAULT_COMPUTE,
+    DEFAULT_READING,
+    ComputeOptions,
+    ReadOptions,
+    flat_options,
 )
 
 _FROM_DATA = "from the data"
 
 
+@flat_options(annotations=SHARED_OPTIONS)
 def classify3d(
     particles: Annotated[
         Path, Argument(help="Particles with poses and CTF, such as run_data.star.")
@@ -33,9 +38,7 @@ def classify3d(
     mask: Annotated[Path | None, Option(help="Sort by this region alone (MRC, 0 to 1).")] = None,
     method: Annotated[str, Option(help="default, or the published bootstrap.")] = "default",
     symmetry: Annotated[str, Option(help="Point group that every state has.")] = "C1",
-    pixel_size: PixelSize = None,
-    passthrough: Passthrough = None,
-    phase_flipped: PhaseFlipped = False,
+    reading: ReadOptions = DEFAULT_READING,
     no_ctf: Annotated[bool, Option("--no-ctf", help="Accept a table without CTF.")] = False,
     diameter: Diameter = None,
     resolution: Annotated[
@@ -44,19 +47,32 @@ def classify3d(
     volumes: Annotated[int, Option(help="Resampled volumes, for the bootstrap.")] = 1000,
     eigenvolumes: Annotated[int, Option(help="Eigenvolumes, for the bootstrap.")] = 5,
     seed: Seed = 0,
-    threads: Threads = None,
-    memory: Memory = None,
-    scheduler: Scheduler = None,
-    device: Device = "cpu",
-    cache: CacheFolder = None,
+    compute: ComputeOptions = DEFAULT_COMPUTE,
     overwrite: Overwrite = False,
+    verbose: Verbose = False,
 ) -> None:
     """Sort cryo-EM particles with known poses into their 3D states."""
-    options = dict(locals())
     from kindsort.jobs.classify3d import classify3d
 
-    with progress_bars() as progress:
-        states = classify3d(**options, progress=progress)
+    with progress_bars() as progress, shown_log(verbose):
+        states = classify3d(
+            particles,
+            output,
+            classes=classes,
+            mask=mask,
+            method=method,
+            symmetry=symmetry,
+            reading=reading,
+            no_ctf=no_ctf,
+            diameter=diameter,
+            resolution=resolution,
+            volumes=volumes,
+            eigenvolumes=eigenvolumes,
+            seed=seed,
+            compute=compute,
+            overwrite=overwrite,
+            progress=progress,
+        )
     print(
         f"{'Dark' if states.dark else 'Bright'} particles, {states.diameter_angstrom:.0f} A across,"
         f" at {states.pixel_size_angstrom:g} A a pixel;"
@@ -86,16 +102,29 @@ def simulate(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a particle set with known answers, from maps or a built-in phantom."""
-    options = dict(locals())
     from kindsort.jobs.simulate import simulate
 
-    options["maps"] = maps or ()
     try:
-        options["shares"] = [float(share) for share in shares.split(",")] if shares else None
+        weights = [float(share) for share in shares.split(",")] if shares else None
     except ValueError:
         raise BadParameter("give numbers with commas between", param_hint="--shares") from None
     with progress_bars() as progress:
-        result = simulate(**options, progress=progress)
+        result = simulate(
+            output,
+            maps or (),
+            phantom=phantom,
+            particles=particles,
+            box=box,
+            pixel_size=pixel_size,
+            shares=weights,
+            snr=snr,
+            pose_error=pose_error,
+            views=views,
+            seed=seed,
+            threads=threads,
+            overwrite=overwrite,
+            progress=progress,
+        )
     print(f"{particles:,} particles of {len(result.maps)} states: {result.star}")
 
 

@@ -5,21 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from kindsort.engine import Engine, Progress, no_progress
+from kindsort.engine import Progress, no_progress
 from kindsort.errors import InputError, require_choice
+from kindsort.jobs.particle_run import engine_for, particle_record
 from kindsort.jobs.particle_tables import check_output, write_particles
 from kindsort.learn.som_grid import Grid
+from kindsort.options import (
+    DEFAULT_COMPUTE,
+    DEFAULT_READING,
+    ComputeOptions,
+    ReadOptions,
+    flat_options,
+)
 from kindsort.output import PathArg, new_folder, write_csv
 from kindsort.particles.class2d.classify import Views, classify, usual_class_count
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.io.mrc import write_mrc
-from kindsort.particles.io.read import ParticlesArg, PassthroughArg, read_particles
+from kindsort.particles.io.read import ParticlesArg, read_particles
 from kindsort.particles.io.relion import ORIGINS, PIXEL_ORIGINS
 from kindsort.report.classify2d import write_report
 
 FEWEST_PARTICLES, MOST_CLASSES = 20, 400
 
 
+@flat_options()
 def classify2d(
     particles: ParticlesArg,
     output: PathArg | None = None,
@@ -28,16 +37,10 @@ def classify2d(
     map_shape: tuple[int, int] | None = None,
     align: str = "full",
     method: str = "default",
-    pixel_size: float | None = None,
-    passthrough: PassthroughArg = None,
-    phase_flipped: bool = False,
+    reading: ReadOptions = DEFAULT_READING,
     diameter: float | None = None,
     seed: int = 0,
-    threads: int | None = None,
-    memory: int | str | None = None,
-    scheduler: Any = None,
-    device: str = "cpu",
-    cache: PathArg | None = None,
+    compute: ComputeOptions = DEFAULT_COMPUTE,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Views:
@@ -49,22 +52,12 @@ def classify2d(
     """
     require_choice("--align", align, ("full", "none"))
     require_choice("--method", method, ("default", "kohonen"))
-    found = read_particles(
-        particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
-    )
+    found = read_particles(particles, **vars(reading))
     grid = _grid(found, classes, map_shape, method)
     radius = radius_in_pixels(found, diameter)
     if output is not None:
         check_output(output, found, overwrite=overwrite)
-    with Engine(
-        threads,
-        progress,
-        memory=memory,
-        scheduler=scheduler,
-        device=device,
-        cache=cache,
-        inputs=found.files,
-    ) as engine:
+    with engine_for(found, compute, progress) as engine:
         views = classify(
             engine,
             found,
@@ -75,33 +68,24 @@ def classify2d(
             seed=seed,
         )
     if output is not None:
-        settings = {"classes": classes, "map": map_shape, "align": align, "method": method}
-        record = {
-            "command": "classify2d",
-            "inputs": [path.absolute() for path in found.files[:1]],
-            "settings": settings
-            | {
-                "pixel_size": pixel_size,
-                "passthrough": found.passthrough,
-                "phase_flipped": phase_flipped,
-                "diameter": diameter,
-                "seed": seed,
-                "device": device,
-            },
-            "found": {
-                "particles": len(found),
-                "box": found.box,
-                "pixel_size": found.pixel_size_angstrom,
-                "ctf": found.ctf is not None,
-                "dark": views.dark,
-                "diameter_pixels": round(views.diameter_pixels, 1),
-                "classes": grid.nodes,
-                "map": [grid.rows, grid.columns],
-                "good_classes": np.flatnonzero(views.good) + 1,
-            },
-            "seconds": engine.seconds,
-            "reused_passes": engine.reused_passes,
+        settings = {
+            "classes": classes,
+            "map": map_shape,
+            "align": align,
+            "method": method,
+            "diameter": diameter,
+            "seed": seed,
         }
+        findings = {
+            "dark": views.dark,
+            "diameter_pixels": round(views.diameter_pixels, 1),
+            "classes": grid.nodes,
+            "map": [grid.rows, grid.columns],
+            "good_classes": np.flatnonzero(views.good) + 1,
+        }
+        record = particle_record(
+            "classify2d", found, reading, compute, engine, settings=settings, found=findings
+        )
         with new_folder(output, record, overwrite=overwrite) as folder:
             _write(folder, output, found, views, aligned=align == "full")
             write_report(

@@ -8,18 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from kindsort.engine import Engine, Progress, no_progress
+from kindsort.engine import Progress, no_progress
 from kindsort.errors import InputError
+from kindsort.jobs.particle_run import engine_for, particle_record
 from kindsort.jobs.particle_tables import aligned_in_2d, check_output, write_particles
+from kindsort.options import (
+    DEFAULT_COMPUTE,
+    DEFAULT_READING,
+    ComputeOptions,
+    ReadOptions,
+    flat_options,
+)
 from kindsort.output import PathArg, new_folder, write_csv
 from kindsort.particles.class3d.classify import Settings, check, classify
 from kindsort.particles.class3d.result import States
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.io.mrc import read_map, write_mrc
-from kindsort.particles.io.read import ParticlesArg, PassthroughArg, read_particles
+from kindsort.particles.io.read import ParticlesArg, read_particles
 from kindsort.report.states import write_report
 
 
+@flat_options()
 def classify3d(
     particles: ParticlesArg,
     output: PathArg | None = None,
@@ -28,20 +37,14 @@ def classify3d(
     mask: PathArg | np.ndarray | None = None,
     method: str = "default",
     symmetry: str = "C1",
-    pixel_size: float | None = None,
-    passthrough: PassthroughArg = None,
-    phase_flipped: bool = False,
+    reading: ReadOptions = DEFAULT_READING,
     no_ctf: bool = False,
     diameter: float | None = None,
     resolution: float | None = None,
     volumes: int = 1000,
     eigenvolumes: int = 5,
     seed: int = 0,
-    threads: int | None = None,
-    memory: int | str | None = None,
-    scheduler: Any = None,
-    device: str = "cpu",
-    cache: PathArg | None = None,
+    compute: ComputeOptions = DEFAULT_COMPUTE,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> States:
@@ -52,9 +55,7 @@ def classify3d(
     to a region. `method="bootstrap"` is the published method, with this many resampled `volumes`
     and `eigenvolumes`. The results are written only if `output` names a folder.
     """
-    found = read_particles(
-        particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
-    )
+    found = read_particles(particles, **vars(reading))
     settings = Settings(
         classes, method, symmetry, diameter, resolution, volumes, eigenvolumes, seed, no_ctf
     )
@@ -64,34 +65,21 @@ def classify3d(
     mask_files = [] if mask is None or isinstance(mask, np.ndarray) else [Path(mask)]
     if output is not None:
         check_output(output, found, overwrite=overwrite, others=mask_files)
-    with Engine(
-        threads,
-        progress,
-        memory=memory,
-        scheduler=scheduler,
-        device=device,
-        cache=cache,
-        inputs=found.files,
-    ) as engine:
+    with engine_for(found, compute, progress) as engine:
         states = classify(engine, found, settings, region)
         if output is None:
             return states
         states = replace(states, report=Path(output) / "report.html")
-        record = {
-            "command": "classify3d",
-            "inputs": [path.absolute() for path in found.files[:1] + mask_files],
-            "settings": vars(settings)
-            | {
-                "pixel_size": pixel_size,
-                "passthrough": found.passthrough,
-                "phase_flipped": phase_flipped,
-                "threads": engine.threads,
-                "device": device,
-            },
-            "found": _findings(states),
-            "seconds": engine.seconds,
-            "reused_passes": engine.reused_passes,
-        }
+        record = particle_record(
+            "classify3d",
+            found,
+            reading,
+            compute,
+            engine,
+            settings=vars(settings),
+            found=_findings(states),
+            others=mask_files,
+        )
         with new_folder(output, record, overwrite=overwrite) as folder, engine.stage("Writing"):
             writers: list[Callable] = [write_report, _write_maps, _write_tables]
             writers += [partial(_write_class, index=index) for index in range(len(states.maps))]
@@ -134,10 +122,6 @@ def _findings(states: States) -> dict[str, Any]:
         "real_components": sorting.real_components,
         "eigenvalues": sorting.eigenvalues,
         "noise_eigenvalues": sorting.noise_eigenvalues,
-        "particles": len(states.particles),
-        "box": states.particles.box,
-        "pixel_size": states.pixel_size_angstrom,
-        "ctf": states.particles.ctf is not None,
         "dark": states.dark,
         "diameter_angstrom": round(states.diameter_angstrom, 1),
         "resolution_angstrom": round(states.width_angstrom / sorting.radius, 2),

@@ -14,6 +14,7 @@ from kindsort.jobs.classify2d import classify2d
 from kindsort.jobs.classify3d import classify3d
 from kindsort.jobs.karyotype import karyotype
 from kindsort.jobs.simulate import simulate
+from kindsort.options import ComputeOptions
 from kindsort.output import PathArg, check_folder
 
 _FOLDERS = ("posed", "states", "picked", "classes", "karyotypes")
@@ -41,10 +42,9 @@ def demo(
     """Run each job on data that it simulates, in a folder of its own. Nothing is downloaded."""
     for name in _FOLDERS:
         check_folder(Path(output, name), overwrite=overwrite)
-    common = {"threads": threads, "overwrite": overwrite}
     shows: dict[str, Callable[..., Showing]] = {"3D": _states, "2D": _views, "Cells": _cells}
     return [
-        show(Path(output), seed, **common, progress=_labelled(progress, label))
+        show(Path(output), seed, threads, overwrite=overwrite, progress=_labelled(progress, label))
         for label, show in shows.items()
     ]
 
@@ -53,16 +53,23 @@ def _labelled(progress: Progress, label: str) -> Progress:
     return lambda stage, done, total: progress(f"{label}: {stage}", done, total)
 
 
-def _states(folder: Path, seed: int, **common: Any) -> Showing:
+def _states(folder: Path, seed: int, threads: int | None, **common: Any) -> Showing:
     truth = simulate(
-        folder / "posed", phantom="three-state", shares=(5, 3, 2), snr=0.1, seed=seed, **common
+        folder / "posed",
+        phantom="three-state",
+        shares=(5, 3, 2),
+        snr=0.1,
+        seed=seed,
+        threads=threads,
+        **common,
     )
-    states = classify3d(truth.star, folder / "states", cache="none", **common)
+    compute = ComputeOptions(threads, cache="none")
+    states = classify3d(truth.star, folder / "states", compute=compute, **common)
     report = folder / "states" / "report.html"
     return Showing("classify3d", states.verdict, truth.error(states.classes), report)
 
 
-def _views(folder: Path, seed: int, **common: Any) -> Showing:
+def _views(folder: Path, seed: int, threads: int | None, **common: Any) -> Showing:
     truth = simulate(
         folder / "picked",
         phantom="one-state",
@@ -70,9 +77,11 @@ def _views(folder: Path, seed: int, **common: Any) -> Showing:
         particles=1200,
         snr=0.15,
         seed=seed,
+        threads=threads,
         **common,
     )
-    views = classify2d(truth.star, folder / "classes", classes=9, cache="none", **common)
+    compute = ComputeOptions(threads, cache="none")
+    views = classify2d(truth.star, folder / "classes", classes=9, compute=compute, **common)
     assert truth.views is not None
     members = [truth.views[views.classes == number] for number in np.unique(views.classes)]
     error = 1 - sum(np.bincount(own).max() for own in members) / len(truth.views)
@@ -80,11 +89,11 @@ def _views(folder: Path, seed: int, **common: Any) -> Showing:
     return Showing("classify2d", summary, float(error), folder / "classes" / "report.html")
 
 
-def _cells(folder: Path, seed: int, **common: Any) -> Showing:
+def _cells(folder: Path, seed: int, threads: int | None, **common: Any) -> Showing:
     rng, chromosome_21 = np.random.default_rng(seed), 20
     truths = {"normal": normal_classes(False), "trisomy": [*normal_classes(True), chromosome_21]}
     pictures = {name: simulate_cell(classes, rng) for name, classes in truths.items()}
-    cells = karyotype(pictures, folder / "karyotypes", **common).cells
+    cells = karyotype(pictures, folder / "karyotypes", threads=threads, **common).cells
     wrong = [
         call.label != LABELS[index]
         for cell in cells

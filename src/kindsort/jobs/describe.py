@@ -7,11 +7,16 @@ import numpy as np
 from kindsort.engine import Engine
 from kindsort.errors import InputError
 from kindsort.jobs.classify2d import FEWEST_PARTICLES
+from kindsort.options import (
+    DEFAULT_READING,
+    ReadOptions,
+    flat_options,
+)
 from kindsort.particles.class3d.classify import Settings, check
 from kindsort.particles.data.geometry import distance_from_centre
 from kindsort.particles.data.images import StackImages
 from kindsort.particles.data.particle_set import ParticleSet
-from kindsort.particles.io.read import ParticlesArg, PassthroughArg, read_particles
+from kindsort.particles.io.read import ParticlesArg, read_particles
 from kindsort.particles.io.relion import Values
 from kindsort.particles.preprocess.survey import survey_of
 
@@ -38,23 +43,16 @@ class Description:
         return "\n\n".join(map("\n".join, parts))
 
 
+@flat_options()
 def describe(
     particles: ParticlesArg,
     *,
-    pixel_size: float | None = None,
-    passthrough: PassthroughArg = None,
-    phase_flipped: bool = False,
+    reading: ReadOptions = DEFAULT_READING,
     threads: int | None = None,
 ) -> Description:
     """Say what a particle set holds and which jobs it can run. Its stacks may be missing."""
     faults: list[InputError] = []
-    found = read_particles(
-        particles,
-        pixel_size=pixel_size,
-        passthrough=passthrough,
-        phase_flipped=phase_flipped,
-        missing=faults,
-    )
+    found = read_particles(particles, **vars(reading), missing=faults)
     assert found.table
     values, count = Values(found.table), len(found)
     stacks = found.images.stacks if isinstance(found.images, StackImages) else ()

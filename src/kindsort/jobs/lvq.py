@@ -3,12 +3,11 @@
 import os
 from dataclasses import dataclass
 from math import isclose
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from kindsort.engine import Engine, Progress, no_progress
+from kindsort.engine import Progress, no_progress
 from kindsort.errors import InputError, require_choice, require_range
 from kindsort.jobs import lvq_model
 from kindsort.jobs.classify2d import (
@@ -16,10 +15,18 @@ from kindsort.jobs.classify2d import (
     radius_in_pixels,
 )
 from kindsort.jobs.lvq_labels import LabelsArg, class_numbers, labels_of
+from kindsort.jobs.particle_run import engine_for, particle_record
 from kindsort.jobs.particle_tables import check_output, write_particles
+from kindsort.options import (
+    DEFAULT_COMPUTE,
+    DEFAULT_READING,
+    ComputeOptions,
+    ReadOptions,
+    flat_options,
+)
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
 from kindsort.particles.data.particle_set import ParticleSet
-from kindsort.particles.io.read import ParticlesArg, PassthroughArg, read_particles
+from kindsort.particles.io.read import ParticlesArg, read_particles
 from kindsort.particles.lvq import supervised
 from kindsort.particles.lvq.supervised import ParticleModel
 from kindsort.report.lvq import write_report
@@ -51,6 +58,7 @@ class PredictedLabels:
         return np.bincount(self.probabilities.argmax(1), minlength=len(self.names))
 
 
+@flat_options(without=["device"])
 def train_lvq(
     particles: ParticlesArg,
     output: PathArg | None = None,
@@ -61,12 +69,10 @@ def train_lvq(
     prototypes: int | None = None,
     train_per_label: int | None = None,
     align: str = "auto",
-    pixel_size: float | None = None,
-    passthrough: PassthroughArg = None,
-    phase_flipped: bool = False,
+    reading: ReadOptions = DEFAULT_READING,
     diameter: float | None = None,
     seed: int = 0,
-    threads: int | None = None,
+    compute: ComputeOptions = DEFAULT_COMPUTE,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> TrainedLvq:
@@ -81,14 +87,12 @@ def train_lvq(
     require_choice("--rule", rule, ("margin", "lvq1"))
     require_choice("--align", align, ("auto", "full", "none"))
     require_range("--prototypes", prototypes, 1, 100)
-    found = read_particles(
-        particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
-    )
+    found = read_particles(particles, **vars(reading))
     names, indices = labels_of(found, labels, column)
     radius = radius_in_pixels(found, diameter)
-    inputs = [*found.files, *([labels] if isinstance(labels, str | os.PathLike) else [])]
+    files = [labels] if isinstance(labels, str | os.PathLike) else []
     if output is not None:
-        check_folder(output, overwrite=overwrite, inputs=inputs)
+        check_folder(output, overwrite=overwrite, inputs=[*found.files, *files])
     rng = np.random.default_rng(seed)
     rows = np.flatnonzero(indices >= 0)
     rows = rows[supervised.rows_to_train_on(indices[rows], rng)]
@@ -98,7 +102,7 @@ def train_lvq(
     own = indices[first]
     trains = supervised.stratified(own, _training_sizes(found, own, train_per_label), rng)[image]
 
-    with Engine(threads, progress) as engine:
+    with engine_for(found, compute, progress) as engine:
         aligning = None if align == "auto" else align == "full"
         features, values, nodes = supervised.measure(engine, chosen, aligning, radius, rng)
         with engine.stage("Fitting"):
@@ -119,29 +123,31 @@ def train_lvq(
     )
     result = TrainedLvq(model, confusion)
     if output is not None:
-        record = {
-            "command": "train-lvq",
-            "inputs": [Path(path).absolute() for path in inputs[:1] + inputs[len(found.files) :]],
-            "settings": {
-                "column": column,
-                "rule": rule,
-                "prototypes": prototypes,
-                "train_per_label": train_per_label,
-                "align": align,
-                "pixel_size": pixel_size,
-                "passthrough": found.passthrough,
-                "phase_flipped": phase_flipped,
-                "diameter": diameter,
-                "seed": seed,
-            },
-            "found": {
-                "labels": names,
-                "aligned": bool(features.sorter),
-                "prototypes": count,
-                "held_out_accuracy": result.accuracy,
-            },
-            "seconds": engine.seconds,
+        settings = {
+            "column": column,
+            "rule": rule,
+            "prototypes": prototypes,
+            "train_per_label": train_per_label,
+            "align": align,
+            "diameter": diameter,
+            "seed": seed,
         }
+        findings = {
+            "labels": names,
+            "aligned": bool(features.sorter),
+            "prototypes": count,
+            "held_out_accuracy": result.accuracy,
+        }
+        record = particle_record(
+            "train-lvq",
+            found,
+            reading,
+            compute,
+            engine,
+            settings=settings,
+            found=findings,
+            others=files,
+        )
         with new_folder(output, record, overwrite=overwrite) as folder:
             lvq_model.save_model(folder / lvq_model.FILE_NAME, model)
             columns = {
@@ -165,15 +171,14 @@ def _training_sizes(particles: ParticleSet, labels: np.ndarray, wanted: int | No
     return np.full(len(sizes), wanted)
 
 
+@flat_options(without=["device"])
 def apply_lvq(
     particles: ParticlesArg,
     model: PathArg | ParticleModel,
     output: PathArg | None = None,
     *,
-    pixel_size: float | None = None,
-    passthrough: PassthroughArg = None,
-    phase_flipped: bool = False,
-    threads: int | None = None,
+    reading: ReadOptions = DEFAULT_READING,
+    compute: ComputeOptions = DEFAULT_COMPUTE,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> PredictedLabels:
@@ -182,27 +187,18 @@ def apply_lvq(
     if not isinstance(model, ParticleModel):
         files.append(lvq_model.model_path(model).absolute())
         model = lvq_model.load_model(files[0])
-    found = read_particles(
-        particles, pixel_size=pixel_size, passthrough=passthrough, phase_flipped=phase_flipped
-    )
+    found = read_particles(particles, **vars(reading))
     _require_like_training(found, model)
     if output is not None:
         check_output(output, found, overwrite=overwrite, others=files)
-    with Engine(threads, progress) as engine:
+    with engine_for(found, compute, progress) as engine:
         result = PredictedLabels(model.labels, supervised.predict(engine, found, model))
     if output is not None:
         numbers = class_numbers(model.labels)
-        record = {
-            "command": "apply-lvq",
-            "inputs": [path.absolute() for path in found.files[:1] + files],
-            "settings": {
-                "pixel_size": pixel_size,
-                "passthrough": found.passthrough,
-                "phase_flipped": phase_flipped,
-            },
-            "found": {"labels": dict(zip(numbers.tolist(), model.labels, strict=True))},
-            "seconds": engine.seconds,
-        }
+        findings = {"labels": dict(zip(numbers.tolist(), model.labels, strict=True))}
+        record = particle_record(
+            "apply-lvq", found, reading, compute, engine, settings={}, found=findings, others=files
+        )
         with new_folder(output, record, overwrite=overwrite) as folder:
             classes, best = numbers[result.probabilities.argmax(1)], result.probabilities.max(1)
             write_particles(

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.errors import InputError
+from kindsort.output import PathArg
 from kindsort.particles.data.images import require_finite
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.data.stack import require_box
@@ -28,15 +29,14 @@ from kindsort.particles.io.stack_files import (
 )
 from kindsort.particles.io.star_parser import MOST_PARTICLES
 
-ParticlesArg = ParticleSet | np.ndarray | str | os.PathLike[str]
-PassthroughArg = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+ParticlesArg = ParticleSet | np.ndarray | PathArg
 
 
 def read_particles(
     source: ParticlesArg,
     *,
     pixel_size: float | None = None,
-    passthrough: PassthroughArg = None,
+    passthrough: PathArg | Sequence[PathArg] | None = None,
     phase_flipped: bool = False,
     missing: list[InputError] | None = None,
 ) -> ParticleSet:

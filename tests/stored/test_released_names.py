@@ -12,7 +12,9 @@ import kindsort
 
 KEYWORDS = json.loads(Path(__file__).with_name("keywords.json").read_text())
 RESULTS = {
-    "classify3d": "kind verdict classes probabilities confidence coordinates maps eigenvolume sizes",
+    "classify3d": (
+        "kind verdict classes probabilities confidence coordinates maps eigenvolume sizes"
+    ),
     "classify2d": "classes psi_degrees origins_pixels averages scores good",
     "read_particles": "read angles_degrees origins_pixels ctf",
     "train_lvq": "model accuracy",

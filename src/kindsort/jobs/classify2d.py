@@ -22,7 +22,7 @@ from kindsort.particles.class2d.classify import Views, classify, usual_class_cou
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.io.mrc import write_mrc
 from kindsort.particles.io.read import ParticlesArg, read_particles
-from kindsort.particles.io.relion import ORIGINS, PIXEL_ORIGINS
+from kindsort.particles.io.values import ORIGINS, PIXEL_ORIGINS
 from kindsort.report.classify2d import write_report
 
 FEWEST_PARTICLES, MOST_CLASSES = 20, 400

@@ -17,7 +17,7 @@ from kindsort.particles.data.geometry import distance_from_centre
 from kindsort.particles.data.images import StackImages
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.io.read import ParticlesArg, read_particles
-from kindsort.particles.io.relion import Values
+from kindsort.particles.io.values import Values
 from kindsort.particles.preprocess.survey import survey_of
 
 _SAMPLE_PIXELS = 2**24

@@ -16,9 +16,10 @@ from kindsort.output import PathArg, check_file, new_file, run_record
 from kindsort.particles.data.star import Star
 from kindsort.particles.io.cryosparc import read_records, write_records
 from kindsort.particles.io.for_relion import COPY_NAME, name_for_relion
-from kindsort.particles.io.relion import ANGLES, read_star
+from kindsort.particles.io.relion import read_star
 from kindsort.particles.io.stack_files import image_names, split_names
 from kindsort.particles.io.star import write_star
+from kindsort.particles.io.values import ANGLES
 from kindsort.particles.io.xmipp import read_xmipp
 
 _IN_STAR = {"class": "rlnClassNumber", "probability": "rlnMaxValueProbDistribution"}

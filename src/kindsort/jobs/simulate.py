@@ -13,8 +13,8 @@ from kindsort.particles.data.particle_set import row_ranges
 from kindsort.particles.fourier.projector import Projector
 from kindsort.particles.io.mrc import read_map, write_mrc, write_stack
 from kindsort.particles.io.read import stack_table
-from kindsort.particles.io.relion import ANGLES, ORIGINS
 from kindsort.particles.io.star import write_star
+from kindsort.particles.io.values import ANGLES, ORIGINS
 from kindsort.particles.simulation.experiment import PER_MICROGRAPH, Experiment
 from kindsort.particles.simulation.phantoms import PHANTOMS, phantom_maps
 

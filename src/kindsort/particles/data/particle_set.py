@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,7 +32,27 @@ class ParticleSet:
     image_ids: np.ndarray
     """(n,) from 0, in order of first use; equal for the copies that symmetry expansion makes."""
     halves: np.ndarray
-    """(n,) 0 or 1, the independent half sets; equal for copies of one image."""
+    """(n,) 0 or 1, the independent half sets; equal for copies of one image, and in a filament."""
+    optics_groups: np.ndarray
+    """(n,) from 0: the table's groups, or else one for each box, pixel size and voltage."""
+    optics_group_names: tuple[str, ...]
+    """For messages, indexed by `optics_groups`. Selecting particles renumbers nothing."""
+    micrographs: np.ndarray | None = None
+    """(n,) from 0, in order of first use."""
+    coordinates_pixels: np.ndarray | None = None
+    """(n, 2) x and y of each box's centre on its micrograph, before the origins are applied."""
+    micrograph_pixel_size_angstrom: float | None = None
+    """The unit of the coordinates, if the table states one for all particles."""
+    filaments: np.ndarray | None = None
+    """(n,) from 0, the helical filament of each segment."""
+    magnifications: np.ndarray | None = None
+    """(n, 2, 2) RELION's M = [[rlnMagMat00, rlnMagMat01], [rlnMagMat10, rlnMagMat11]].
+
+    RELION replaces each image frequency k = (kx, ky) by M @ k, both in the map's slice and in the
+    CTF: the image's transform at k is the map's at A.T @ (*(M @ k), 0), times CTF(M @ k). The
+    origin's phase ramp keeps the plain k. So M = 1.02 I is a particle that looks 2% larger.
+    Neither `read` nor `ctf` applies M.
+    """
     original: Star | np.ndarray | None = None
     """The user's STAR or Xmipp table or cryoSPARC records, row for row, if there was one."""
     passthrough: tuple[Path, ...] = ()
@@ -42,17 +62,25 @@ class ParticleSet:
         return self.images.shape[0]
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        def chosen(values: Any) -> Any:
+            return None if values is None else values[rows]
+
         return replace(
             self,
             images=self.images[rows],
-            angles_degrees=None if self.angles_degrees is None else self.angles_degrees[rows],
+            angles_degrees=chosen(self.angles_degrees),
             psi_degrees=self.psi_degrees[rows],
             origins_pixels=self.origins_pixels[rows],
-            ctf=None if self.ctf is None else self.ctf[rows],
+            ctf=chosen(self.ctf),
             table=None,
             original=None,
             image_ids=self.image_ids[rows],
             halves=self.halves[rows],
+            optics_groups=self.optics_groups[rows],
+            micrographs=chosen(self.micrographs),
+            coordinates_pixels=chosen(self.coordinates_pixels),
+            filaments=chosen(self.filaments),
+            magnifications=chosen(self.magnifications),
         )
 
     @property

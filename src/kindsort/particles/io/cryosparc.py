@@ -11,10 +11,18 @@ import numpy as np
 from kindsort.errors import InputError
 from kindsort.particles.data.geometry import euler_angles, rotated
 from kindsort.particles.data.star import Star, as_texts, decoded
+from kindsort.particles.io.grouping import by_first_use
 from kindsort.particles.io.raw_stacks import mapped_array
-from kindsort.particles.io.relion import ANGLES, ORIGINS, relion_table
+from kindsort.particles.io.relion import relion_table
 from kindsort.particles.io.stack_files import image_names
 from kindsort.particles.io.star_parser import MOST_PARTICLES
+from kindsort.particles.io.values import (
+    ANGLES,
+    BEAM_TILT,
+    COORDINATES,
+    MAGNIFICATION_MATRIX,
+    ORIGINS,
+)
 
 _COMPRESSED = b"\x95CSDAT"
 _BEST_LZ4_RATIO = 255
@@ -107,6 +115,22 @@ def cryosparc_table(path: Path, records: np.ndarray) -> Star:
     if "location/micrograph_path" in fields:
         micrographs, places = names("location/micrograph_path")
         columns["rlnMicrographName"] = as_texts(micrographs)[places]
+    if "location/center_x_frac" in fields and "location/micrograph_shape" in fields:
+        # Fractions of the micrograph as its file stores it; the shape is rows, then columns.
+        sizes = field("location/micrograph_shape", 2).T[::-1]
+        for label, axis, size in zip(COORDINATES, "xy", sizes, strict=True):
+            columns[label] = (field(f"location/center_{axis}_frac") * size).round(2)
+    if "location/micrograph_psize_A" in fields and field("location/micrograph_psize_A").all():
+        columns["rlnMicrographPixelSize"] = field("location/micrograph_psize_A")
+    if "filament/filament_uid" in fields:  # too long for RELION's integers
+        columns["rlnHelicalTubeID"] = by_first_use(field("filament/filament_uid")) + 1
+    if "ctf/anisomag" in fields and (stretch := field("ctf/anisomag", 4)).any():
+        columns |= zip(MAGNIFICATION_MATRIX, (stretch + np.eye(2).ravel()).T, strict=True)
+    if "ctf/tilt_A" in fields and (tilt := field("ctf/tilt_A", 2).T).any():
+        # The field holds Cs, in Angstrom, times the tilt's sine; RELION's is in milliradians.
+        cs_angstrom = 1e7 * field("ctf/cs_mm")
+        sines = np.divide(tilt, cs_angstrom, out=0 * tilt, where=np.abs(tilt) < cs_angstrom)
+        columns |= zip(BEAM_TILT, 1e3 * np.arcsin(sines), strict=True)
     for rows, group in _alignments(records, path):
         if group == "alignments2D":
             found = {ANGLES[2]: np.degrees(field(f"{group}/pose"))}

@@ -13,8 +13,9 @@ from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.data.stack import Stack
 from kindsort.particles.data.star import Star, as_texts
 from kindsort.particles.io.mrc import write_stack
-from kindsort.particles.io.relion import ORIGINS, PIXEL_ORIGINS, USUAL_OPTICS, Values
+from kindsort.particles.io.relion import USUAL_OPTICS
 from kindsort.particles.io.stack_files import IMAGIC, SPIDER, image_names, split_names
+from kindsort.particles.io.values import ORIGINS, PIXEL_ORIGINS, Values
 
 COPY_NAME = re.compile(r"images_\d+px\.mrcs")
 _MISREAD = re.compile(r"[#%:]").search  # RELION takes these for formats, not parts of a name

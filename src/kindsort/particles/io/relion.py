@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +12,26 @@ from kindsort.particles.data.images import StackImages
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.data.stack import Stack
 from kindsort.particles.data.star import Star, as_texts
+from kindsort.particles.io import grouping
 from kindsort.particles.io.stack_files import find_files, open_stack, split_names
 from kindsort.particles.io.star import read_blocks
+from kindsort.particles.io.values import (
+    ANGLES,
+    BEAM_TILT,
+    COORDINATES,
+    MAGNIFICATION_MATRIX,
+    ORIGINS,
+    PIXEL_ORIGINS,
+    UNKNOWN,
+    Values,
+)
 
-ANGLES = ("rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi")
-ORIGINS = ("rlnOriginXAngst", "rlnOriginYAngst")
-PIXEL_ORIGINS = ("rlnOriginX", "rlnOriginY")
 PHASE_FLIPPED = "rlnCtfDataAreCtfPhaseFlipped"
 USUAL_OPTICS = {"rlnVoltage": 300.0, "rlnSphericalAberration": 2.7, "rlnAmplitudeContrast": 0.1}
-_OPTICS = (*USUAL_OPTICS, "rlnImagePixelSize", "rlnImageSize")
+_OPTICS = (
+    *USUAL_OPTICS, "rlnImagePixelSize", "rlnImageSize", "rlnMicrographPixelSize", *BEAM_TILT,
+    *MAGNIFICATION_MATRIX,
+)  # fmt: skip
 _TOMOGRAPHY = ("rlnTomoName", "rlnTomoParticleName", "rlnTomoVisibleFrames")
 _LABELS = (
     *ANGLES, *ORIGINS, *PIXEL_ORIGINS, *_OPTICS, *_TOMOGRAPHY, PHASE_FLIPPED, "rlnImageName",
@@ -29,8 +39,8 @@ _LABELS = (
     "rlnMagnification", "rlnDefocusU", "rlnDefocusV", "rlnDefocusAngle", "rlnPhaseShift",
     "rlnCtfBfactor", "rlnCtfScalefactor", "rlnCtfDataAreCtfPremultiplied", "rlnRandomSubset",
     "rlnClassNumber", "rlnMaxValueProbDistribution", "rlnGroupName", "rlnMicrographName",
+    "rlnMicrographId", "rlnHelicalTubeID", *COORDINATES,
 )  # fmt: skip
-_UNKNOWN = -999  # RELION's placeholder
 
 
 def read_star(path: Path) -> Star:
@@ -50,11 +60,9 @@ def read_star(path: Path) -> Star:
 
 def relion_table(source: str, columns: Mapping[str, np.ndarray]) -> Star:
     """A table of these (n,) columns, with an optics group for each different set of optics."""
-    count = len(columns["rlnImageName"])
     labels = [label for label in (*_OPTICS, "rlnOpticsGroup") if label in columns]
-    groups = np.zeros(count, int)
-    for label in labels:
-        groups = _by_first_use(groups * count + _by_first_use(columns[label]))
+    alike = np.zeros(len(columns["rlnImageName"]), int)
+    groups = grouping.by_first_use(alike, *(columns[label] for label in labels))
     first = np.unique(groups, return_index=True)[1]
     optics = {label: columns[label][first] for label in labels} | {
         "rlnOpticsGroup": groups[first] + 1,
@@ -96,7 +104,16 @@ def particles_of(
         origins = np.stack([values.known(label) / (common or 1) for label in ORIGINS], 1)
     else:
         origins = np.stack([values.known(label) * zoom for label in PIXEL_ORIGINS], 1)
-    image_ids = _by_first_use(stack << 32 | index) if images is None else np.arange(values.count)
+    if images is None:
+        image_ids = grouping.by_first_use(stack << 32 | index)
+        boxes = np.array([one.width for one in stacks])[stack]
+    else:
+        image_ids, stack = np.arange(values.count), np.zeros(values.count, int)
+        boxes = np.full(values.count, images.shape[-1])
+    groups, group_names = grouping.optics_groups(values, boxes, pixel_sizes)
+    micrographs = grouping.micrographs(values)
+    # Extraction writes a stack for each micrograph.
+    filaments = grouping.filaments(values, stack if micrographs is None else micrographs)
     return ParticleSet(
         source=star.source,
         images=(
@@ -111,79 +128,15 @@ def particles_of(
         ctf=_ctf(values) if values.has("rlnDefocusU") else None,
         table=star,
         image_ids=image_ids,
-        halves=_halves(values.get("rlnRandomSubset", 0) - 1, image_ids),
+        halves=grouping.half_sets(values, image_ids, filaments),
+        optics_groups=groups,
+        optics_group_names=group_names,
+        micrographs=micrographs,
+        coordinates_pixels=_coordinates(values),
+        micrograph_pixel_size_angstrom=_micrograph_pixel_size(values),
+        filaments=filaments,
+        magnifications=_magnifications(values),
     )
-
-
-class Values:
-    """Each particle's number under a label: its own, or else its optics group's."""
-
-    def __init__(self, star: Star) -> None:
-        self.star, self.source, self.count = star, star.source, len(star)
-        self.rows, self.optics = star.particles, star.blocks.get("optics", {})
-
-    def has(self, label: str) -> bool:
-        return label in self.rows or label in self.optics
-
-    def get(self, label: str, default: float | None = None) -> np.ndarray:
-        if label in self.rows:
-            return self.star.numbers(label)
-        if label in self.optics:
-            return self.star.numbers(label, "optics")[self.groups]
-        if default is None:
-            raise InputError(self.source, f"it has no {label}", "Add that column")
-        return np.full(self.count, float(default))
-
-    def known(self, label: str) -> np.ndarray:
-        """Zero where the value is absent or a placeholder."""
-        numbers = self.get(label, 0)
-        return np.where(numbers == _UNKNOWN, 0, numbers)
-
-    def within(
-        self, label: str, low: float, high: float, default: float | None = None
-    ) -> np.ndarray:
-        numbers = self.get(label, default)
-        if (wrong := (numbers < low) | (numbers > high)).any():
-            cause = f"{label} is {numbers[wrong][0]:g} for particle {wrong.argmax() + 1}"
-            raise InputError(self.source, cause, f"Give a value from {low:g} to {high:g}")
-        return numbers
-
-    @cached_property
-    def origins_lack_scale(self) -> bool:
-        """Whether the Angstroms only repeat the pixels, as when the pixel size was unknown."""
-        if not (self.has(ORIGINS[0]) and self.has(PIXEL_ORIGINS[0])):
-            return False
-        pixels = self.known(PIXEL_ORIGINS[0])
-        return bool(pixels.any()) and np.array_equal(pixels, self.known(ORIGINS[0]))
-
-    @cached_property
-    def groups(self) -> np.ndarray:
-        """(n,) each particle's row in the optics table."""
-        label, size = "rlnOpticsGroup", len(next(iter(self.optics.values())))
-        if size == 1 and not (label in self.rows and label in self.optics):
-            return np.zeros(self.count, int)
-        known = self.star.numbers(label, "optics") if label in self.optics else np.zeros(0)
-        if label not in self.rows or not 0 < len(set(known.tolist())) == size:
-            cause = "its particles cannot be matched to its optics groups"
-            raise InputError(self.source, cause, "Give each group its own rlnOpticsGroup")
-        wanted, order = self.star.numbers(label), known.argsort()
-        groups = order[np.searchsorted(known, wanted, sorter=order) % size]
-        if (lost := known[groups] != wanted).any():
-            cause = f"the optics table lacks the group of particle {lost.argmax() + 1}"
-            raise InputError(self.source, cause, "Correct rlnOpticsGroup")
-        return groups
-
-
-def _by_first_use(keys: np.ndarray) -> np.ndarray:
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return first.argsort().argsort()[inverse]
-
-
-def _halves(given: np.ndarray, image_ids: np.ndarray) -> np.ndarray:
-    of_image = np.empty(image_ids.max() + 1)
-    of_image[image_ids] = given
-    usable = np.array_equal(np.unique(given), (0, 1)) and (of_image[image_ids] == given).all()
-    return (given if usable else image_ids % 2).astype(np.int8)
 
 
 def _angles(values: Values) -> np.ndarray | None:
@@ -191,7 +144,32 @@ def _angles(values: Values) -> np.ndarray | None:
         return None
     angles = np.stack([values.get(label) for label in ANGLES], 1)
     # 2D classification leaves rot and tilt at zero.
-    return angles if angles[:, :2].any() and (angles != _UNKNOWN).all() else None
+    return angles if angles[:, :2].any() and (angles != UNKNOWN).all() else None
+
+
+def _coordinates(values: Values) -> np.ndarray | None:
+    if not all(map(values.has, COORDINATES)):
+        return None
+    try:
+        coordinates = np.stack([values.get(label) for label in COORDINATES], 1)
+    except InputError:  # sorting can do without them
+        return None
+    # Converters fill these columns with one placeholder.
+    return coordinates if values.count == 1 or np.ptp(coordinates, axis=0).any() else None
+
+
+def _micrograph_pixel_size(values: Values) -> float | None:
+    sizes = values.get("rlnMicrographPixelSize", 0)
+    return float(sizes[0]) if 0 < sizes.max() < 1.01 * sizes.min() else None
+
+
+def _magnifications(values: Values) -> np.ndarray | None:
+    if not any(map(values.has, MAGNIFICATION_MATRIX)):
+        return None
+    entries = map(values.get, MAGNIFICATION_MATRIX, np.eye(2).ravel())
+    matrices = np.stack(list(entries), 1).reshape(-1, 2, 2)
+    # Some converters copy cryoSPARC's difference from the identity, which is all but zero.
+    return matrices + np.eye(2) * (np.abs(matrices).max((1, 2), keepdims=True) < 0.2)
 
 
 def _pixel_sizes(values: Values, override: float | None) -> np.ndarray | None:

@@ -7,9 +7,10 @@ import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.particles.data.star import Star, decoded, unquoted
-from kindsort.particles.io.relion import ANGLES, PIXEL_ORIGINS, relion_table
+from kindsort.particles.io.relion import relion_table
 from kindsort.particles.io.stack_files import find_files
 from kindsort.particles.io.star import read_blocks
+from kindsort.particles.io.values import ANGLES, PIXEL_ORIGINS
 
 _CTF = {
     "ctfDefocusU": "rlnDefocusU",
@@ -28,7 +29,7 @@ _NUMBERS = _CTF | {
     "ycoor": "rlnCoordinateY",
 }
 _POSE = ("angleRot", "angleTilt", "anglePsi", "shiftX", "shiftY", "flip")
-_LABELS = (*_NUMBERS, *_POSE, "image", "enabled", "micrograph", "ctfModel")
+_LABELS = (*_NUMBERS, *_POSE, "image", "enabled", "micrograph", "micrographId", "ctfModel")
 
 
 def read_xmipp(path: Path) -> Star:
@@ -53,6 +54,8 @@ def xmipp_table(star: Star) -> Star:
     columns = {"rlnImageName": rows["image"]}
     if "micrograph" in rows:
         columns["rlnMicrographName"] = rows["micrograph"]
+    elif "micrographId" in rows:
+        columns["rlnMicrographId"] = rows["micrographId"]
     if "ctfModel" in rows and "ctfDefocusU" not in rows:
         columns |= _from_ctf_files(star)
     columns |= {label: star.numbers(name) for name, label in _NUMBERS.items() if name in rows}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kindsort.learn.som_grid import Grid
+from kindsort.learn.som_grid import SomGrid
 from kindsort.particles.class2d import layout, moves, quality, search
 from kindsort.particles.class2d.average import aligned_images
 from kindsort.particles.class2d.basis import FieldOfView, basis_of
@@ -59,7 +59,7 @@ def test_balancing_gives_a_weak_node_its_share():
 
 def test_shuffled_chain_is_put_back_in_order():
     places = np.random.default_rng(0).permutation(7)
-    nodes = layout.in_order(abs(places[:, None] - places) + 0.0, Grid(7, 7))
+    nodes = layout.in_order(abs(places[:, None] - places) + 0.0, SomGrid(7, 7))
     assert (abs(np.diff(places[np.argsort(nodes)])) == 1).all()
 
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
 from kindsort.learn import SelfOrganizingMap, som_rules
-from kindsort.learn.som_grid import Grid
+from kindsort.learn.som_grid import SomGrid
 
 
 @pytest.mark.parametrize("rule", ["online", "batch"])
@@ -21,7 +21,7 @@ def test_hexagonal_neighbours_worked_by_hand():
     #  0 1 2
     #   3 4 5
     #  6 7 8
-    touching = [np.flatnonzero(row).tolist() for row in Grid(9, 3).neighbours]
+    touching = [np.flatnonzero(row).tolist() for row in SomGrid(9, 3).neighbours]
     assert touching[0] == [1, 3]
     assert touching[3] == [0, 1, 4, 6, 7]
     assert touching[4] == [1, 2, 3, 5, 7, 8]
@@ -49,13 +49,13 @@ def test_errors_worked_by_hand(topology, first, second, error):
 
 def test_u_matrix_worked_by_hand():
     values = np.array([0.0, 1, 3, 7])
-    u_matrix = Grid(4, 2).u_matrix(abs(values[:, None] - values))
+    u_matrix = SomGrid(4, 2).u_matrix(abs(values[:, None] - values))
     assert u_matrix == pytest.approx([(1 + 3) / 2, (1 + 2 + 6) / 3, (3 + 2 + 4) / 3, (6 + 4) / 2])
 
 
 def test_online_rule_equals_the_published_formula_step_by_step():
     rng = np.random.default_rng(0)
-    table, start, grid = rng.normal(size=(50, 7)), rng.normal(size=(12, 7)), Grid(12, 4)
+    table, start, grid = rng.normal(size=(50, 7)), rng.normal(size=(12, 7)), SomGrid(12, 4)
     order, codes = rng.integers(50, size=150), start.copy()
     for t, x in enumerate(table[order]):
         alpha, sigma = 0.4 * (1 - t / 150), 1 + (4 - 1) * (1 - t / 150)

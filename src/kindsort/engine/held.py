@@ -12,13 +12,13 @@ from kindsort.engine.engine import Engine
 T = TypeVar("T")
 
 
-class Table(Protocol):
+class RowRecord(Protocol):
     """A record of arrays that knows how to take some of its rows."""
 
     def rows(self, rows: slice) -> Any: ...
 
 
-PerChunk = np.ndarray | Table | list
+PerChunk = np.ndarray | RowRecord | list
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class HeldChunks:
     """The chunks of n rows, wherever the engine keeps them.
 
     Its methods run a pass on each chunk and that chunk's part of the other positional arguments:
-    its columns of an (..., n) array, its rows of a `Table`, or its item of a list.
+    its columns of an (..., n) array, its rows of a `RowRecord`, or its item of a list.
     """
 
     engine: Engine

@@ -9,7 +9,7 @@ from kindsort.engine import Progress, no_progress
 from kindsort.errors import InputError, require_choice
 from kindsort.jobs.particle_run import engine_for, particle_record
 from kindsort.jobs.particle_tables import check_output, write_particles
-from kindsort.learn.som_grid import Grid
+from kindsort.learn.som_grid import SomGrid
 from kindsort.options import (
     DEFAULT_COMPUTE,
     DEFAULT_READING,
@@ -108,7 +108,7 @@ def radius_in_pixels(particles: ParticleSet, diameter_angstrom: float | None) ->
 
 def _grid(
     particles: ParticleSet, classes: int | None, shape: tuple[int, int] | None, method: str
-) -> Grid:
+) -> SomGrid:
     count = len(particles)
     if count < FEWEST_PARTICLES:
         cause = f"it has {count} particles, too few to classify"
@@ -123,7 +123,7 @@ def _grid(
     if not 1 <= classes <= most:
         cause = f"{classes} classes cannot be made from {count} particles"
         raise InputError("--map" if shape else "--classes", cause, f"Ask for 1 to {most}")
-    return Grid(classes, shape[1]) if shape else Grid.holding(classes)
+    return SomGrid(classes, shape[1]) if shape else SomGrid.holding(classes)
 
 
 def class_table(views: Views) -> dict[str, Any]:

@@ -32,9 +32,9 @@ def exemplars(points: np.ndarray, count: int, rng: np.random.Generator) -> np.nd
 def map_codes(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """The code vectors of a self-organizing map of `count` nodes."""
     from kindsort.learn import som_rules
-    from kindsort.learn.som_grid import Grid
+    from kindsort.learn.som_grid import SomGrid
 
-    grid, mean = Grid.holding(count), points.mean(0)
+    grid, mean = SomGrid.holding(count), points.mean(0)
     radii = np.geomspace(max(grid.columns / 4, 0.4), 0.4, 10)
     start = som_rules.plane_codes(points - mean, grid, rng)
     return som_rules.train_batch(points - mean, start, grid, radii, rng) + mean

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kindsort.learn import som_rules
-from kindsort.learn.som_grid import TOPOLOGIES, Grid
+from kindsort.learn.som_grid import TOPOLOGIES, SomGrid
 
 _FLOATS = [np.float64, np.float32]
 
@@ -66,7 +66,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         table = validate_data(self, X, dtype=_FLOATS, order="C")
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         rows, columns = self.shape
-        self.grid_ = grid = Grid(rows * columns, columns, self.topology)
+        self.grid_ = grid = SomGrid(rows * columns, columns, self.topology)
         if self.rule == "online":
             radius = self.final_radius or 1.0
             self.codes_ = som_rules.paper_map(table, grid, rng, self.rounds, radius)

@@ -11,7 +11,7 @@ TOPOLOGIES = ("hexagonal", "square")
 
 
 @dataclass(frozen=True)
-class Grid:
+class SomGrid:
     """Nodes numbered row by row; the last row may be short. Hexagonal odd rows sit to the right."""
 
     nodes: int

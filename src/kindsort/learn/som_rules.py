@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numba import njit
 
-from kindsort.learn.som_grid import Grid
+from kindsort.learn.som_grid import SomGrid
 
 Round = tuple[int, float, float]
 """Steps, first learning rate, and first radius as a share of the map's longer side."""
@@ -23,7 +23,7 @@ def random_codes(table: np.ndarray, nodes: int, rng: np.random.Generator) -> np.
     return rng.uniform(low, high, rows.shape).astype(table.dtype)
 
 
-def plane_codes(table: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.ndarray:
+def plane_codes(table: np.ndarray, grid: SomGrid, rng: np.random.Generator) -> np.ndarray:
     """(nodes, features) the grid laid on the table's first two principal components."""
     sample = table[rng.permutation(len(table))[:_BLOCK_ROWS]]
     axes = rng.standard_normal((table.shape[1], 4)).astype(table.dtype)
@@ -37,7 +37,7 @@ def plane_codes(table: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.n
 
 
 def online_schedule(
-    rounds: Sequence[Round], grid: Grid, final_radius: float
+    rounds: Sequence[Round], grid: SomGrid, final_radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each step's learning rate and radius."""
     rates, radii = [], []
@@ -52,7 +52,7 @@ def online_schedule(
 def train_online(
     table: np.ndarray,
     codes: np.ndarray,
-    grid: Grid,
+    grid: SomGrid,
     order: np.ndarray,
     rates: np.ndarray,
     radii: np.ndarray,
@@ -103,7 +103,7 @@ def _mixtures(
 def train_batch(
     table: np.ndarray,
     codes: np.ndarray,
-    grid: Grid,
+    grid: SomGrid,
     radii: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
@@ -148,7 +148,7 @@ def _add_to_winners(
 
 def paper_map(
     table: np.ndarray,
-    grid: Grid,
+    grid: SomGrid,
     rng: np.random.Generator,
     rounds: Sequence[Round] = PAPER_ROUNDS,
     final_radius: float = 1.0,

@@ -6,7 +6,7 @@ import numpy as np
 
 from kindsort.engine import Engine
 from kindsort.engine.device_arrays import namespace
-from kindsort.learn.som_grid import Grid
+from kindsort.learn.som_grid import SomGrid
 from kindsort.particles.class2d import kohonen, quality
 from kindsort.particles.class2d.average import (
     QUALITY_LIMIT_KR,
@@ -36,7 +36,7 @@ _THUMBNAIL = 64
 class Views:
     """n particles in k classes. Class c is the grid's node c - 1, and row c - 1 of the arrays."""
 
-    grid: Grid
+    grid: SomGrid
     classes: np.ndarray
     """(n,) from 1."""
     probabilities: np.ndarray
@@ -82,7 +82,7 @@ def usual_class_count(particles: int) -> int:
 def classify(
     engine: Engine,
     particles: ParticleSet,
-    grid: Grid,
+    grid: SomGrid,
     *,
     published: bool,
     aligning: bool,

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from kindsort.engine import Engine
 from kindsort.engine.device_arrays import on_host
-from kindsort.learn.som_grid import Grid
+from kindsort.learn.som_grid import SomGrid
 from kindsort.learn.som_rules import PAPER_ROUNDS, paper_map
 from kindsort.particles.class2d.average import Assignments, aligned_images
 from kindsort.particles.class2d.basis import Basis, FieldOfView, basis_of, power_of
@@ -153,7 +153,7 @@ def train_kohonen(
     engine: Engine,
     particles: ParticleSet,
     pixels: PixelFeatures,
-    grid: Grid,
+    grid: SomGrid,
     aligning: bool,
     rng: np.random.Generator,
 ) -> KohonenSorter:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from kindsort.learn.som_grid import Grid
+from kindsort.learn.som_grid import SomGrid
 from kindsort.particles.class2d.basis import power_of
 from kindsort.particles.class2d.matches import Matches, References, rotate_vectors
 from kindsort.particles.class2d.prepare import Preparation
@@ -29,7 +29,9 @@ class Layout(NamedTuple):
         return Matches(self.nodes[classes], matches.scores, angles, shifts)
 
 
-def lay_out(references: References, preparation: Preparation, grid: Grid, aligning: bool) -> Layout:
+def lay_out(
+    references: References, preparation: Preparation, grid: SomGrid, aligning: bool
+) -> Layout:
     """Centre, align and order the classes anew, since splits put them on any free node."""
     references = references.low_passed(SCAN_LIMIT_KR)
     basis, count = references.basis, grid.nodes
@@ -70,7 +72,7 @@ def _centres(pictures: np.ndarray, radius: float) -> np.ndarray:
     return np.clip(centres / outline.sum((1, 2))[:, None], -radius / 4, radius / 4)
 
 
-def in_order(distances: np.ndarray, grid: Grid) -> np.ndarray:
+def in_order(distances: np.ndarray, grid: SomGrid) -> np.ndarray:
     """(k,) each class's node, by swaps that bring like classes together."""
     # Concave, so that keeping similar classes together outweighs keeping others apart.
     costs = np.sqrt(distances + distances.T)

@@ -12,7 +12,7 @@ import numpy as np
 
 from kindsort.engine import Engine
 from kindsort.engine.held import HeldChunks
-from kindsort.learn.som_grid import Grid
+from kindsort.learn.som_grid import SomGrid
 from kindsort.particles.class2d import moves, search
 from kindsort.particles.class2d.basis import basis_of, power_of
 from kindsort.particles.class2d.matches import Matches, References, joined, unmatched
@@ -98,7 +98,7 @@ class Trainer:
         engine: Engine,
         sample: TrainingSet,
         preparation: Preparation,
-        grid: Grid,
+        grid: SomGrid,
         start: Matches | None,
         rng: np.random.Generator,
     ) -> None:

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from kindsort.engine import Engine
 from kindsort.learn.lvq_rules import class_distances
-from kindsort.learn.som_grid import Grid
+from kindsort.learn.som_grid import SomGrid
 from kindsort.particles.class2d.average import Assignments, Sorter
 from kindsort.particles.class2d.basis import Basis, as_real, basis_of, power_of
 from kindsort.particles.class2d.classify import usual_class_count
@@ -108,7 +108,7 @@ def measure(
             coefficients, nodes = _features_of(engine, particles, features)
             if aligning is False or _already_aligned(coefficients, features.basis):
                 return features, coefficients, nodes
-        grid = Grid.holding(usual_class_count(len(particles)))
+        grid = SomGrid.holding(usual_class_count(len(particles)))
         sample = TrainingSet(
             engine, particles, preparation, training_size(len(particles), grid.nodes), rng
         )

@@ -4,15 +4,15 @@ Prototypes are (count, features) and sorted by class; `owners` is each one's cla
 """
 
 import numpy as np
-from numba import njit
 from scipy import optimize, sparse, special
 
+from kindsort.compiled import kernel
 from kindsort.learn.som_rules import excess_distances
 
 _SEARCH = {"maxiter": 60, "ftol": 1e-5}
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@kernel(fastmath=True)
 def train_lvq1(
     table: np.ndarray,
     labels: np.ndarray,
@@ -73,7 +73,7 @@ def widen_margins(
     return best.x.reshape(start.shape) * unit + mean
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _margins(
     dots: np.ndarray, prototypes: np.ndarray, labels: np.ndarray, owners: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

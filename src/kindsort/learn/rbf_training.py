@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 from scipy import linalg
 
+from kindsort.compiled import kernel
 from kindsort.learn import rbf_units
 from kindsort.learn.lvq_rules import fit_temperature
 from kindsort.learn.rbf_network import BLOCK_ROWS, Network, Units, through
@@ -207,7 +207,7 @@ def _width_factor(points: np.ndarray, settings: Settings) -> float:
     return settings.width_factor or 0.8 + 5 / points.shape[1]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _least_mean_squares(
     weights: np.ndarray, responses: np.ndarray, targets: np.ndarray, order: np.ndarray, rate: float
 ) -> None:

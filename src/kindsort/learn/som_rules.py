@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numba import njit
 
+from kindsort.compiled import kernel
 from kindsort.learn.som_grid import SomGrid
 
 Round = tuple[int, float, float]
@@ -75,7 +75,7 @@ def train_online(
     return codes
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _mixtures(
     dots: np.ndarray, gram: np.ndarray, norms: np.ndarray, pulls: np.ndarray, level: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +136,7 @@ def excess_distances(
         yield rows, excess
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _add_to_winners(
     rows: np.ndarray, winners: np.ndarray, sums: np.ndarray, counts: np.ndarray
 ) -> None:

@@ -1,7 +1,8 @@
 """The medial axis of a chromosome, and sampling across it. Points are (y, x) in pixels."""
 
 import numpy as np
-from numba import njit
+
+from kindsort.compiled import kernel
 
 _POINTS = 40
 _ROUNDS = 5
@@ -26,7 +27,7 @@ def medial_axis(mask: np.ndarray) -> tuple[np.ndarray, float]:
     return line, width
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def straighten(
     image: np.ndarray, line: np.ndarray, reach: float, rows: int, lanes: int
 ) -> np.ndarray:
@@ -39,7 +40,7 @@ def straighten(
     return strip
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def evenly(line: np.ndarray, count: int) -> np.ndarray:
     """The middles (count, 2) of equally long stretches of an evenly spaced line."""
     middles = np.empty((count, 2))
@@ -51,7 +52,7 @@ def evenly(line: np.ndarray, count: int) -> np.ndarray:
     return middles
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def across(image: np.ndarray, line: np.ndarray, reach: float, count: int) -> np.ndarray:
     """(points, count) samples of `image` on the line's normals, out to `reach` either side."""
     samples = np.empty((len(line), count), np.float32)
@@ -64,7 +65,7 @@ def across(image: np.ndarray, line: np.ndarray, reach: float, count: int) -> np.
     return samples
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _at(image: np.ndarray, y: float, x: float) -> float:
     if not (0 <= y < image.shape[0] - 1 and 0 <= x < image.shape[1] - 1):
         return 0.0
@@ -75,7 +76,7 @@ def _at(image: np.ndarray, y: float, x: float) -> float:
     return upper * (1 - down) + lower * down
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _heading(line: np.ndarray, index: int) -> tuple[float, float]:
     before, after = max(index - 1, 0), min(index + 1, len(line) - 1)
     dy, dx = line[after, 0] - line[before, 0], line[after, 1] - line[before, 1]
@@ -83,7 +84,7 @@ def _heading(line: np.ndarray, index: int) -> tuple[float, float]:
     return (dy / norm, dx / norm) if norm > 1e-9 else (1.0, 0.0)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _walk(mask: np.ndarray, start: int) -> tuple[np.ndarray, int]:
     """Each pixel's distance inside the mask from the flat index `start`, and the farthest."""
     inside, stride = mask.ravel(), mask.shape[1]
@@ -108,7 +109,7 @@ def _walk(mask: np.ndarray, start: int) -> tuple[np.ndarray, int]:
     return distance, farthest
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _rough_line(mask: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray, float]:
     """Centroids and areas of slices between the two pixels farthest apart, and that distance."""
     from_one, other = _walk(mask, _walk(mask, start)[1])
@@ -126,7 +127,7 @@ def _rough_line(mask: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray, f
     return points, areas, span
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _smooth(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.ndarray:
     """Whittaker's smoother: weighted least squares with a price on second differences."""
     count = len(points)
@@ -156,7 +157,7 @@ def _smooth(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.nda
     return line
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _tip_to_tip(cover: np.ndarray, line: np.ndarray, width: float) -> tuple[np.ndarray, float]:
     """The line cut or drawn on to where the object ends, evenly spaced, and its length."""
     count = len(line)
@@ -186,7 +187,7 @@ def _tip_to_tip(cover: np.ndarray, line: np.ndarray, width: float) -> tuple[np.n
     return even, length
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _on_line(line: np.ndarray, arc: np.ndarray, place: float) -> tuple[float, float, float, float]:
     """The point and heading at this arc length, straight on beyond the ends."""
     i = 0
@@ -197,7 +198,7 @@ def _on_line(line: np.ndarray, arc: np.ndarray, place: float) -> tuple[float, fl
     return line[i, 0] + (place - arc[i]) * dy, line[i, 1] + (place - arc[i]) * dx, dy, dx
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _middles(
     cover: np.ndarray, line: np.ndarray, width: float, length: float
 ) -> tuple[np.ndarray, np.ndarray, float]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
 from kindsort.chromosomes.measuring.mask import bounding_box, main_object
 from kindsort.chromosomes.measuring.measure import Chromosome, measure
 from kindsort.chromosomes.spreads.network import MAP_WIDTH, TIP_INSET_IN_WIDTHS, Maps
 from kindsort.chromosomes.spreads.scene import Scene, zoomed
+from kindsort.compiled import kernel
 
 Box = tuple[slice, slice]
 Corners = tuple[int, int, int, int]
@@ -86,7 +86,7 @@ class Carver:
         return (np.concatenate([axis[:-1:2], axis[-1:]]) + 0.5) * self.zoom - 0.5
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _approach(distances: np.ndarray, line: np.ndarray, width: float) -> None:
     """Lower each pixel's distance to the line's, in widths. The ends count as half a width away."""
     height, breadth = distances.shape

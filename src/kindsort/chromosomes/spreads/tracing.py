@@ -8,11 +8,11 @@ import heapq
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 from scipy.spatial import KDTree
 
 from kindsort.chromosomes.spreads.network import MAP_WIDTH, ORIENTATIONS, TIP_INSET_IN_WIDTHS, Maps
+from kindsort.compiled import kernel
 
 MOST_TIPS = 600
 _FAINTEST_TIP = 0.06
@@ -88,7 +88,7 @@ def _tips(maps: Maps) -> np.ndarray:
     return tips[np.argsort(-maps.tips[tuple(tips.T)], kind="stable")]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _paths(
     costs: np.ndarray, tips: np.ndarray, leaving: np.ndarray
 ) -> list[tuple[int, int, float, list[int]]]:

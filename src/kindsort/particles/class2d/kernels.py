@@ -5,8 +5,10 @@ import math
 import numpy as np
 from numba import njit
 
+from kindsort.compiled import kernel
 
-@njit(nogil=True, cache=True, fastmath=True)
+
+@kernel(fastmath=True)
 def add_rotated(
     splines: np.ndarray, angles: np.ndarray, slots: np.ndarray, sums: np.ndarray
 ) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from kindsort.compiled import kernel
 from kindsort.particles.fourier.simd import (
     LANES,
     load,
@@ -24,7 +25,7 @@ from kindsort.particles.fourier.simd import (
 
 Array = np.ndarray
 F32, I32 = np.float32, np.int32
-_kernel: Any = njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_kernel: Any = kernel(fastmath=True, error_model="numpy")
 _part: Any = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True)  # type: ignore[call-overload]
 _inlined = njit(inline="always")
 # Samples are taken in runs. A run lies on a thin shell of the volume, which fits in cache if the

@@ -2,51 +2,51 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from kindsort.learn.mixture import Evidence, Mixture, solve_each
+from kindsort.learn.mixture import SufficientStatistics, Mixture, solve_each
 from kindsort.learn.mixture_search import best_mixture, candidates
 
 
 def observed(points, seed=0):
-    """Evidence on (n, q) points from readings whose noise differs from point to point."""
+    """SufficientStatistics on (n, q) points from readings whose noise differs from point to point."""
     rng, (n, q) = np.random.default_rng(seed), points.shape
     designs = np.eye(q) * rng.uniform(0.7, 1.3, (n, 1, 1)) + rng.normal(0, 0.1, (n, q, q))
     readings = np.einsum("nab,nb->na", designs, points) + rng.standard_normal((n, q))
     precision = np.einsum("nca,ncb->abn", designs, designs)
-    return Evidence(precision, np.einsum("nca,nc->an", designs, readings)), designs, readings
+    return SufficientStatistics(precision, np.einsum("nca,nc->an", designs, readings)), designs, readings
 
 
 def test_solving_matches_lapack():
-    evidence = observed(np.zeros((20, 3)))[0]
-    solved, logs = solve_each(evidence.precision, evidence.score[:, None])
+    statistics = observed(np.zeros((20, 3)))[0]
+    solved, logs = solve_each(statistics.precision, statistics.score[:, None])
     np.testing.assert_allclose(
-        solved.T[:, 0], np.linalg.solve(evidence.precision.T, evidence.score.T[..., None])[..., 0]
+        solved.T[:, 0], np.linalg.solve(statistics.precision.T, statistics.score.T[..., None])[..., 0]
     )
-    np.testing.assert_allclose(logs, np.linalg.slogdet(evidence.precision.T)[1])
+    np.testing.assert_allclose(logs, np.linalg.slogdet(statistics.precision.T)[1])
 
 
 def test_the_likelihood_and_posterior_are_those_of_the_gaussians():
-    evidence, designs, readings = observed(np.random.default_rng(1).normal(0, 2, (30, 2)))
-    spread = np.array([[1.0, 0.3], [0.3, 0.5]])
-    mixture = Mixture(np.array([[1.0, 0], [-2, 1]]), np.array([0.7, 0.3]), spread)
-    joint = mixture.shares * [
-        [multivariate_normal(a @ m, np.eye(2) + a @ spread @ a.T).pdf(y) for m in mixture.knots]
+    statistics, designs, readings = observed(np.random.default_rng(1).normal(0, 2, (30, 2)))
+    covariance = np.array([[1.0, 0.3], [0.3, 0.5]])
+    mixture = Mixture(np.array([[1.0, 0], [-2, 1]]), np.array([0.7, 0.3]), covariance)
+    joint = mixture.weights * [
+        [multivariate_normal(a @ m, np.eye(2) + a @ covariance @ a.T).pdf(y) for m in mixture.means]
         for a, y in zip(designs, readings, strict=True)
     ]
     expected = np.log(joint.sum(1) / multivariate_normal(np.zeros(2)).pdf(readings)).sum()
-    assert mixture.fit(evidence, 0).log_likelihood == pytest.approx(expected, rel=1e-5)
-    posterior = mixture.posterior(evidence)
+    assert mixture.fit(statistics, 0).log_likelihood == pytest.approx(expected, rel=1e-5)
+    posterior = mixture.posterior(statistics)
     np.testing.assert_allclose(posterior.probabilities, joint.T / joint.sum(1), atol=1e-5)
-    # The uncertainty is the derivative of the positions by the scores.
-    nudged = mixture.posterior(Evidence(evidence.precision, evidence.score + [[0.01], [0]]))  # noqa: RUF005
-    slopes = (nudged.positions - posterior.positions).sum(1) / 0.01
-    np.testing.assert_allclose(slopes, posterior.uncertainty[0], rtol=0.02)
+    # The covariance is the derivative of the coordinates by the scores.
+    nudged = mixture.posterior(SufficientStatistics(statistics.precision, statistics.score + [[0.01], [0]]))  # noqa: RUF005
+    slopes = (nudged.coordinates - posterior.coordinates).sum(1) / 0.01
+    np.testing.assert_allclose(slopes, posterior.covariance[0], rtol=0.02)
 
 
 def test_a_rare_class_is_found_beside_common_ones():
     centres, rng = np.array([[0.0, 0], [6, 0], [0, 4], [6, 5]]), np.random.default_rng(2)
-    evidence = observed(centres[rng.choice(4, 6000, p=[0.6, 0.25, 0.12, 0.03])])[0]
-    found = best_mixture(evidence, 4)
-    np.testing.assert_allclose(found.knots[np.argsort(-found.shares)], centres, atol=0.3)
+    statistics = observed(centres[rng.choice(4, 6000, p=[0.6, 0.25, 0.12, 0.03])])[0]
+    found = best_mixture(statistics, 4)
+    np.testing.assert_allclose(found.means[np.argsort(-found.weights)], centres, atol=0.3)
 
 
 @pytest.mark.parametrize(
@@ -67,5 +67,5 @@ def test_a_rare_class_is_found_beside_common_ones():
 )
 def test_states_are_told_from_continua(draw, answer):
     options = candidates(observed(draw(np.random.default_rng(3)))[0])
-    best = max(options, key=lambda option: option.merit)
-    assert ("continuous" if best.continuous else len(best.mixture.knots)) == answer
+    best = max(options, key=lambda option: option.bic)
+    assert ("continuous" if best.continuous else len(best.mixture.means)) == answer

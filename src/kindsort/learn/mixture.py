@@ -28,7 +28,7 @@ def solve_each(matrices: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SufficientStatistics:
     """Point i's log-likelihood of lying at z: score_i . z - z . precision_i z / 2 + constant."""
 
     precision: np.ndarray
@@ -47,15 +47,15 @@ class Evidence:
         """(q + q * q, n) float32: the log-likelihood is linear in these."""
         return np.vstack([self.score, self.precision.reshape(-1, len(self))], dtype=np.float32)
 
-    def widened(self, spread: np.ndarray) -> tuple[Self, float]:
-        """The evidence on the centre of a (q, q) Gaussian that each point was drawn from, and the
-        log-likelihood that this adds."""
-        if not spread.any():
+    def marginalised(self, covariance: np.ndarray) -> tuple[Self, float]:
+        """With each point's scatter about its class mean integrated out, given its (q, q)
+        covariance; and the log-likelihood that this adds."""
+        if not covariance.any():
             return self, 0.0
-        matrices = np.eye(len(spread))[..., None] + spread @ self.precision
+        matrices = np.eye(len(covariance))[..., None] + covariance @ self.precision
         sides = np.concatenate([self.precision, self.score[:, None]], axis=1)
         solved, log_determinants = solve_each(matrices, sides)
-        gain = np.vdot(spread @ self.score, solved[:, -1]) - log_determinants.sum()
+        gain = np.vdot(covariance @ self.score, solved[:, -1]) - log_determinants.sum()
         return type(self)(solved[:, :-1], solved[:, -1]), gain / 2
 
     def least_squares(self, ridge: float) -> np.ndarray:
@@ -66,81 +66,81 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Posterior:
-    """What a mixture and the evidence together say of each point."""
+    """Each point's class and coordinates, given a mixture and its sufficient statistics."""
 
     probabilities: np.ndarray
     """(k, n) of each class."""
-    positions: np.ndarray
+    coordinates: np.ndarray
     """(q, n) expected."""
-    uncertainty: np.ndarray
-    """(q, q) covariance about the positions, summed over the points."""
-    class_uncertainty: np.ndarray
-    """(q, k) covariance of position with class membership, summed likewise."""
+    covariance: np.ndarray
+    """(q, q) covariance about the coordinates, summed over the points."""
+    class_covariance: np.ndarray
+    """(q, k) covariance of the coordinates with class membership, summed likewise."""
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """k Gaussians with one covariance, which may be zero."""
 
-    knots: np.ndarray
-    """(j, q) the classes' centres, or the corners of the path that they lie on."""
-    shares: np.ndarray
+    means: np.ndarray
+    """(j, q) the classes' means, or the knots of the path that they lie on."""
+    weights: np.ndarray
     """(k,)."""
-    spread: np.ndarray
+    covariance: np.ndarray
     """(q, q)."""
     path: np.ndarray | None = None
-    """(k, j) weights that put the centres, with fixed shares, between the knots."""
+    """(k, j) interpolation of the classes, whose weights are then fixed, between the knots."""
     log_likelihood: float = -np.inf
     """Above that of all points lying at zero."""
 
     @classmethod
-    def of_classes(cls, evidence: Evidence, probabilities: np.ndarray) -> Self:
-        """The mixture without spread that best fits (k, n) class memberships."""
-        k, q = len(probabilities), len(evidence.score)
+    def of_classes(cls, statistics: SufficientStatistics, probabilities: np.ndarray) -> Self:
+        """The mixture without covariance that best fits (k, n) class memberships."""
+        k, q = len(probabilities), len(statistics.score)
         blank = cls(np.zeros((k, q)), np.full(k, 1 / k), np.zeros((q, q)))
-        return blank._recentred(evidence, probabilities)
+        return blank._with_updated_means(statistics, probabilities)
 
     @property
     def centres(self) -> np.ndarray:
-        return self.knots if self.path is None else self.path @ self.knots
+        return self.means if self.path is None else self.path @ self.means
 
-    def fit(self, evidence: Evidence, steps: int, *, spread_steps: int = 0) -> Self:
-        """Improve the centres by up to `steps` of EM, and again after each step of the spread."""
+    def fit(self, statistics: SufficientStatistics, steps: int, *, covariance_steps: int = 0) -> Self:
+        """Improve the centres by up to `steps` of EM, and again after each step of the covariance."""
         mixture, reached = self, -np.inf
-        for left in range(spread_steps, -1, -1):
-            wide, gain = evidence.widened(mixture.spread)
-            probabilities, likelihood = mixture._classify(wide)
+        for left in range(covariance_steps, -1, -1):
+            marginal, gain = statistics.marginalised(mixture.covariance)
+            probabilities, likelihood = mixture._classify(marginal)
             for _ in range(steps):
-                mixture, before = mixture._recentred(wide, probabilities), likelihood
-                probabilities, likelihood = mixture._classify(wide)
-                if likelihood - before < _CONVERGED * len(evidence):
+                mixture, before = mixture._with_updated_means(marginal, probabilities), likelihood
+                probabilities, likelihood = mixture._classify(marginal)
+                if likelihood - before < _CONVERGED * len(statistics):
                     break
             mixture = replace(mixture, log_likelihood=likelihood + gain)
-            if not left or abs(mixture.log_likelihood - reached) < _CONVERGED * len(evidence):
+            if not left or abs(mixture.log_likelihood - reached) < _CONVERGED * len(statistics):
                 break
             reached = mixture.log_likelihood
-            mixture = mixture._respread(wide, probabilities)
+            mixture = mixture._with_updated_covariance(marginal, probabilities)
         return mixture
 
-    def posterior(self, evidence: Evidence) -> Posterior:
-        wide, _ = evidence.widened(self.spread)
-        probabilities = self._classify(wide)[0].astype(float)
+    def posterior(self, statistics: SufficientStatistics) -> Posterior:
+        marginal, _ = statistics.marginalised(self.covariance)
+        probabilities = self._classify(marginal)[0].astype(float)
         centre, scatter = self._centre_moments(probabilities)
-        # Within a class the position is kept @ centre + spread @ score.
-        kept = np.eye(len(centre))[..., None] - np.tensordot(self.spread, wide.precision, 1)
+        # Within a class the coordinates are kept @ centre + covariance @ score.
+        kept = np.eye(len(centre))[..., None] - np.tensordot(self.covariance, marginal.precision, 1)
         offsets = (self.centres[..., None] - centre) * probabilities[:, None]
         return Posterior(
             probabilities,
-            np.einsum("abn,bn->an", kept, centre) + self.spread @ wide.score,
-            kept.sum(2) @ self.spread + _sandwich(kept, scatter),
+            np.einsum("abn,bn->an", kept, centre) + self.covariance @ marginal.score,
+            kept.sum(2) @ self.covariance + _sandwich(kept, scatter),
             np.tensordot(kept, offsets, ((1, 2), (1, 2))),
         )
 
-    def _classify(self, wide: Evidence) -> tuple[np.ndarray, float]:
+    def _classify(self, marginal: SufficientStatistics) -> tuple[np.ndarray, float]:
         centres = self.centres
         factors = np.hstack([centres, _outer_products(centres) / -2]).astype(np.float32)
-        logs = factors @ wide.terms
-        logs += np.log(self.shares).astype(np.float32)[:, None]
+        logs = factors @ marginal.terms
+        logs += np.log(self.weights).astype(np.float32)[:, None]
         highest = logs.max(0)
         logs -= highest
         probabilities = np.exp(np.maximum(logs, -40, out=logs), out=logs)  # denormals are slow
@@ -148,32 +148,32 @@ class Mixture:
         probabilities /= totals
         return probabilities, float((highest + np.log(totals)).sum(dtype=float))
 
-    def _recentred(self, wide: Evidence, probabilities: np.ndarray) -> Self:
-        k, q = len(probabilities), len(self.spread)
-        sums = (probabilities @ wide.terms.T).astype(float)
+    def _with_updated_means(self, marginal: SufficientStatistics, probabilities: np.ndarray) -> Self:
+        k, q = len(probabilities), len(self.covariance)
+        sums = (probabilities @ marginal.terms.T).astype(float)
         scores, precisions = sums[:, :q], sums[:, q:].reshape(k, q, q) + 1e-6 * np.eye(q)
         if self.path is None:
             counts = probabilities.sum(1, dtype=float) + 1e-3
-            knots = np.linalg.solve(precisions, scores[..., None])[..., 0]
-            return replace(self, knots=knots, shares=counts / counts.sum())
+            means = np.linalg.solve(precisions, scores[..., None])[..., 0]
+            return replace(self, means=means, weights=counts / counts.sum())
         system = np.einsum("ki,kj,kab->iajb", self.path, self.path, precisions)
-        knots = np.linalg.solve(system.reshape(self.knots.size, -1), (self.path.T @ scores).ravel())
-        return replace(self, knots=knots.reshape(-1, q))
+        means = np.linalg.solve(system.reshape(self.means.size, -1), (self.path.T @ scores).ravel())
+        return replace(self, means=means.reshape(-1, q))
 
-    def _respread(self, wide: Evidence, probabilities: np.ndarray) -> Self:
-        """One step of Fisher scoring; EM would crawl where the spread tends to zero."""
+    def _with_updated_covariance(self, marginal: SufficientStatistics, probabilities: np.ndarray) -> Self:
+        """One step of Fisher scoring; EM would crawl where the covariance tends to zero."""
         centre, scatter = self._centre_moments(probabilities)
-        misfit = wide.score - np.einsum("abn,bn->an", wide.precision, centre)
-        excess = misfit @ misfit.T + _sandwich(wide.precision, scatter) - wide.precision.sum(2)
-        flat = wide.precision.reshape(-1, len(wide))
-        q = len(self.spread)
+        misfit = marginal.score - np.einsum("abn,bn->an", marginal.precision, centre)
+        excess = misfit @ misfit.T + _sandwich(marginal.precision, scatter) - marginal.precision.sum(2)
+        flat = marginal.precision.reshape(-1, len(marginal))
+        q = len(self.covariance)
         information = (flat @ flat.T).reshape(q, q, q, q).transpose(0, 2, 1, 3).reshape(q * q, -1)
         step = np.linalg.lstsq(information, excess.ravel(), rcond=1e-10)[0].reshape(q, q)
         # Negative variance is cut off in units of the noise, where all directions count alike.
-        root = np.linalg.cholesky(wide.precision.mean(2) + 1e-9 * np.eye(q))
-        variances, axes = np.linalg.eigh(root.T @ (self.spread + step) @ root)
+        root = np.linalg.cholesky(marginal.precision.mean(2) + 1e-9 * np.eye(q))
+        variances, axes = np.linalg.eigh(root.T @ (self.covariance + step) @ root)
         axes = np.linalg.solve(root.T, axes)
-        return replace(self, spread=axes * np.maximum(variances, 0) @ axes.T)
+        return replace(self, covariance=axes * np.maximum(variances, 0) @ axes.T)
 
     def _centre_moments(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (q, n) mean and (q, q, n) covariance of the centre that each point belongs to."""

@@ -8,13 +8,16 @@ from scipy.sparse.linalg import svds
 from threadpoolctl import threadpool_limits
 
 from kindsort.engine.device_arrays import namespace
-from kindsort.learn.mixture import Evidence, Mixture
+from kindsort.engine.held import HeldChunks
+from kindsort.learn.mixture import SufficientStatistics, Mixture
 from kindsort.particles.class3d import passes
-from kindsort.particles.class3d.chunks import Band, Held
+from kindsort.particles.class3d.chunks import Band
 from kindsort.particles.class3d.limit import Covariance, sampling_weights
 from kindsort.particles.class3d.outline import Outline
 from kindsort.particles.class3d.search import threshold
-from kindsort.particles.class3d.sorting import Judgement, Sorting
+from kindsort.particles.class3d.selection import ModelSelection
+from kindsort.particles.class3d.sorting import Sorting
+from kindsort.particles.class3d.terms import TERM_ROWS
 from kindsort.particles.data.geometry import soft_edge
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import Slices, interleaved, projectable, separated
@@ -33,9 +36,9 @@ class Bootstrap:
     themselves would add the interpolation's errors to the variance.
     """
 
-    def __init__(self, data: Held, grid: Grid, cutoff: float, mask: np.ndarray) -> None:
+    def __init__(self, data: HeldChunks, grid: Grid, cutoff: float, mask: np.ndarray) -> None:
         self.data, self.grid, self.mask = data, grid, mask
-        self.band = Band.flat(grid.box, self.radius(cutoff))
+        self.band = Band.flat(grid.box, self.max_shell(cutoff))
         self._low_pass = soft_edge(grid.frequency(), cutoff - _EDGE / 2, _EDGE)
         self._slices = self._residuals = self._without(None)
         weight = sampling_weights(self._slices, grid)
@@ -55,7 +58,7 @@ class Bootstrap:
         self._filter = self._gain * weight
 
     @staticmethod
-    def radius(cutoff: float) -> int:
+    def max_shell(cutoff: float) -> int:
         return int(np.ceil(cutoff + _EDGE / 2))
 
     def eigenvolumes(self, draws: int, count: int, seed: int) -> tuple[np.ndarray, ...]:
@@ -94,16 +97,16 @@ class Bootstrap:
     def products(self, mean: np.ndarray, eigenvolumes: np.ndarray) -> np.ndarray:
         """(2 + q, 2 + q, n) inner products among each low-passed image and its projections of the
         mean and the eigenvolumes."""
-        shells = np.arange(self.band.radius + 1)
+        shells = np.arange(self.band.max_shell + 1)
         along_axis = np.interp(shells, self.grid.frequencies()[0], self._low_pass[0, 0])
         volumes = interleaved([projectable(self.grid, volume) for volume in (mean, *eigenvolumes)])
         products = self._slices.join(_products, grid=self.grid, volumes=volumes, gains=along_axis)
         kept = [0, *range(4, 5 + len(eigenvolumes))]
         return products[np.ix_(kept, kept)].astype(float)
 
-    def _without(self, mean: np.ndarray | None) -> Held:
+    def _without(self, mean: np.ndarray | None) -> HeldChunks:
         n, model = len(self.data), {"band": self.band, "grid": self.grid, "volumes": mean}
-        return self.data.derive(passes.residuals, np.zeros((6, n)), np.ones((1, n)), **model)
+        return self.data.derive(passes.residuals, np.zeros((TERM_ROWS, n)), np.ones((1, n)), **model)
 
     def _sums(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums = self._residuals.sum(_backproject, counts.astype(np.float32), grid=self.grid)
@@ -111,9 +114,10 @@ class Bootstrap:
 
 
 def sort_particles(
-    data: Held,
+    data: HeldChunks,
+    image_ids: np.ndarray,
     outline: Outline,
-    judgement: Judgement,
+    selection: ModelSelection,
     *,
     cutoff: float | None,
     widest: int,
@@ -128,8 +132,8 @@ def sort_particles(
 
     cutoff = cutoff or max(_CYCLES_PER_PIXEL * min(outline.grid.box, _LARGEST_BOX), _EDGE)
     cutoff = min(cutoff, widest - _EDGE / 2)
-    radius = Bootstrap.radius(cutoff)
-    grid = Grid.for_band(outline.grid.box, radius, 1.5, outline.grid.symmetry)
+    max_shell = Bootstrap.max_shell(cutoff)
+    grid = Grid.for_band(outline.grid.box, max_shell, 1.5, outline.grid.symmetry)
     region = outline.sphere(grid) if mask is None else grid.mask_from_map(mask)
     with data.engine.stage("Resampling", -(-draws // _DRAWS_AT_ONCE)):
         bootstrap = Bootstrap(data, grid, cutoff, region)
@@ -143,25 +147,25 @@ def sort_particles(
         # particles keeps their views out of the clustering.
         lengths[2:] = lengths[1]
         products /= lengths * lengths[:, None]
-        fit = Evidence(products[2:, 2:], products[2:, 0] - products[2:, 1])
+        fit = SufficientStatistics(products[2:, 2:], products[2:, 0] - products[2:, 1])
         alphas = fit.least_squares(1e-9 * fit.precision.max())
         # The paper gives no probabilities; they take the noise's size as well.
         misfit = 2 - 2 * products[0, 1] - (alphas * fit.score).sum(0)
         noise = np.median(misfit) / (np.pi * cutoff**2)
         limit = bootstrap.limit()
-        eigenvalues, null = limit.eigenvectors(seed)[0], limit.scrambled(seed).eigenvectors(seed)[0]
+        eigenvalues, null = limit.eigenvectors(seed)[0], limit.scrambled(image_ids, seed).eigenvectors(seed)[0]
         real = min(int((eigenvalues > threshold(len(data)) * null[0]).sum()), components)
-        evidence = Evidence(fit.precision / noise, fit.score / noise)
-        classes = classes or judgement.classes
+        statistics = SufficientStatistics(fit.precision / noise, fit.score / noise)
+        classes = classes or selection.classes
         with threadpool_limits(1):  # its library was loaded after the engine set its limit
             labels = KMeans(classes, n_init=10, random_state=seed % 2**32).fit_predict(alphas.T)
-        clusters = Mixture.of_classes(evidence, np.eye(classes)[:, labels])
-        probabilities = clusters.fit(evidence, 0, spread_steps=5).posterior(evidence).probabilities
+        clusters = Mixture.of_classes(statistics, np.eye(classes)[:, labels])
+        probabilities = clusters.fit(statistics, 0, covariance_steps=5).posterior(statistics).probabilities
     deviations = alphas.std(1) + 1e-30
     scales = deviations.astype(np.float32)
     contrasts = products[0, 1] * lengths[0] / lengths[1]
     return Sorting(
-        judgement=judgement,
+        selection=selection,
         labels=labels,
         probabilities=probabilities,
         coordinates=(alphas - alphas.mean(1, keepdims=True)) / deviations[:, None],
@@ -172,7 +176,7 @@ def sort_particles(
         real_components=real,
         eigenvalues=eigenvalues / null[0],
         noise_eigenvalues=null / null[0],
-        radius=cutoff,
+        max_shell=cutoff,
         contrasts=contrasts,
     )
 

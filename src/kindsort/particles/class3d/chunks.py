@@ -1,29 +1,24 @@
 """Particles prepared once, and brought into register for each pass."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeVar
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from kindsort.engine import Engine
 from kindsort.engine.device_arrays import PASS_NAMESPACE, batch_size, namespace
+from kindsort.engine.held import HeldChunks
+from kindsort.particles.class3d.terms import CONTRAST, ROTATION, SHIFT
 from kindsort.particles.data.geometry import rotated, rotation_matrices
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.slices import Slices, kernels_for
 from kindsort.particles.preprocess.spectra import centred_spectra
 
-SHIFT, CONTRAST, TURN, BACKGROUND = slice(0, 2), 2, slice(3, 6), slice(6, None)
-"""Rows of the particles' `nuisances`: errors of the given shifts in radians per Fourier pixel,
-contrast less one, errors of the given angles as a rotation vector in radians, and the amounts of
-any components outside the mask."""
-
 _USUAL_EXCESS = 2
 _SAMPLES_IN_CHUNK = 2**23  # 100 MB
 _PIXELS_AT_ONCE = 2**19
 
-T = TypeVar("T")
 
 
 class Chunk(NamedTuple):
@@ -42,19 +37,19 @@ class Band:
     """The samples that a pass looks at, and their weights."""
 
     box: int
-    radius: int
-    """In Fourier pixels."""
+    max_shell: int
+    """The resolution limit, in Fourier pixels."""
     weights: np.ndarray
     """For each shell. Whitening gives the real and imaginary parts of the noise unit variance."""
 
     @classmethod
-    def flat(cls, box: int, radius: int) -> Self:
+    def flat(cls, box: int, max_shell: int) -> Self:
         """Equal weights, but none for the images' mean level, which normalisation has changed."""
-        return cls(box, radius, np.minimum(np.arange(radius + 1.0), 1))
+        return cls(box, max_shell, np.minimum(np.arange(max_shell + 1.0), 1))
 
     def slices(self, chunk: Chunk, nuisances: np.ndarray) -> Slices:
         """A weighted copy of a chunk, with corrected poses and its contrast in the CTF."""
-        disc, n = half_disc(self.box, self.radius), len(chunk.values)
+        disc, n = half_disc(self.box, self.max_shell), len(chunk.values)
         kx, ky, xp = disc.kx, disc.ky, namespace(chunk.values)
         values, ctf = xp.empty((n, len(kx)), np.complex64), xp.empty((n, len(kx)), np.float32)
         kernels_for(values).align(
@@ -68,46 +63,7 @@ class Band:
             values,
             ctf,
         )
-        return Slices(values, ctf, rotated(chunk.rotations, nuisances[TURN].T), kx, ky)
-
-
-@dataclass(frozen=True)
-class Held:
-    """All the chunks, wherever the engine keeps them.
-
-    Its methods run a pass on each chunk and that chunk's columns of any (..., n) arrays.
-    """
-
-    engine: Engine
-    chunks: Sequence
-    rows: list[slice]
-    image_ids: np.ndarray
-
-    def __len__(self) -> int:
-        return sum(rows.stop - rows.start for rows in self.rows)
-
-    def some(self, count: int) -> Self:
-        """Evenly spaced chunks with about this many particles."""
-        step = max(len(self) // count, 1)
-        return replace(self, chunks=self.chunks[::step], rows=self.rows[::step])
-
-    def map(self, function: Callable[..., T], *arrays: np.ndarray, **shared: Any) -> list[T]:
-        return self.engine.map(function, self.chunks, *map(self._cut, arrays), **shared)
-
-    def sum(self, function: Callable[..., T], *arrays: np.ndarray, **shared: Any) -> T:
-        return self.engine.sum(function, self.chunks, *map(self._cut, arrays), **shared)
-
-    def join(self, function: Callable[..., Any], *arrays: np.ndarray, **shared: Any) -> np.ndarray:
-        """The chunks' (..., n) results as one array."""
-        return np.concatenate(self.map(function, *arrays, **shared), axis=-1)
-
-    def derive(self, function: Callable[..., Any], *arrays: np.ndarray, **shared: Any) -> Self:
-        """New chunks made from these."""
-        chunks = self.engine.hold(function, self.chunks, *map(self._cut, arrays), **shared)
-        return replace(self, chunks=chunks)
-
-    def _cut(self, array: np.ndarray) -> list[np.ndarray]:
-        return [array[..., rows] for rows in self.rows]
+        return Slices(values, ctf, rotated(chunk.rotations, nuisances[ROTATION].T), kx, ky)
 
 
 def chunk_size(count: int) -> int:
@@ -115,12 +71,11 @@ def chunk_size(count: int) -> int:
     return int(np.clip(-(-count // 8), 250, 5000))
 
 
-def prepared(engine: Engine, particles: ParticleSet, radius: int) -> Held:
-    """The particles' transforms out to a radius in Fourier pixels."""
-    most = _SAMPLES_IN_CHUNK // len(half_disc(particles.box, radius))
+def prepared(engine: Engine, particles: ParticleSet, max_shell: int) -> HeldChunks:
+    """The particles' transforms out to a resolution limit in Fourier pixels."""
+    most = _SAMPLES_IN_CHUNK // len(half_disc(particles.box, max_shell))
     rows = row_ranges(len(particles), min(chunk_size(len(particles)), most))
-    chunks = engine.hold(_prepare, [particles[r] for r in rows], radius=radius)
-    return Held(engine, chunks, rows, particles.image_ids)
+    return HeldChunks.of(engine, _prepare, [particles[r] for r in rows], max_shell=max_shell)
 
 
 def batches(particles: ParticleSet) -> list[slice]:
@@ -128,10 +83,10 @@ def batches(particles: ParticleSet) -> list[slice]:
     return row_ranges(len(particles), batch_size(_PIXELS_AT_ONCE) // particles.box**2)
 
 
-def _prepare(particles: ParticleSet, *, radius: int) -> Chunk:
+def _prepare(particles: ParticleSet, *, max_shell: int) -> Chunk:
     """Read, transform and crop, and scale each image to the same noise level."""
     assert particles.angles_degrees is not None
-    disc, xp = half_disc(particles.box, radius), PASS_NAMESPACE.get()
+    disc, xp = half_disc(particles.box, max_shell), PASS_NAMESPACE.get()
     values = xp.empty((len(particles), len(disc)), np.complex64)
     ctf = xp.empty(values.shape, np.float32)
     for rows in batches(particles):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kindsort.engine.device_arrays import namespace
-from kindsort.particles.class3d.chunks import Held
+from kindsort.engine.held import HeldChunks
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import Slices, interleaved, separated
 
@@ -22,9 +22,9 @@ _STEPS = 6
 
 @dataclass(frozen=True)
 class Covariance:
-    """Each v is mask * inverse(gain * back-projection), divided by the grid's fading."""
+    """Each v is mask * inverse(gain * back-projection), divided by the gridding correction."""
 
-    residuals: Held
+    residuals: HeldChunks
     grid: Grid
     gain: np.ndarray
     mask: np.ndarray
@@ -37,15 +37,15 @@ class Covariance:
         sums = self.residuals.join(_squared_sums, grid=self.grid, volumes=gains)
         return replace(self, own=2 * sums * np.mean(self.mask**2))
 
-    def scrambled(self, seed: int) -> Self:
+    def scrambled(self, image_ids: np.ndarray, seed: int) -> Self:
         """The same noise, CTFs and views, but with random signs that leave nothing in common."""
-        scrambled = self.residuals.derive(_scramble, self.residuals.image_ids, seed=seed)
+        scrambled = self.residuals.derive(_scramble, image_ids, seed=seed)
         return replace(self, residuals=scrambled)
 
-    def volumes(self, amounts: np.ndarray) -> np.ndarray:
-        """The sums of (c, n) amounts of the v's."""
+    def volumes(self, coefficients: np.ndarray) -> np.ndarray:
+        """The sums of the v's with (c, n) coefficients."""
         return np.stack(
-            self.residuals.engine.map_threads(self._volume, self._backprojected(amounts))
+            self.residuals.engine.map_threads(self._volume, self._backprojected(coefficients))
         )
 
     def eigenvectors(self, seed: int, *, enough: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
@@ -67,8 +67,8 @@ class Covariance:
             before = values[-1]
         return values[::-1][:_BLOCK], vectors.T[::-1][:_BLOCK] @ basis
 
-    def _backprojected(self, amounts: np.ndarray) -> np.ndarray:
-        return separated(self.residuals.sum(_backproject, amounts, grid=self.grid), len(amounts))[0]
+    def _backprojected(self, coefficients: np.ndarray) -> np.ndarray:
+        return separated(self.residuals.sum(_backproject, coefficients, grid=self.grid), len(coefficients))[0]
 
     def _volume(self, spectrum: np.ndarray) -> np.ndarray:
         return self.grid.inverse(spectrum * self.gain) * (
@@ -85,7 +85,7 @@ class Covariance:
         return products - (self.own * block).astype(np.float32)
 
 
-def sampling_weights(residuals: Held, grid: Grid) -> np.ndarray:
+def sampling_weights(residuals: HeldChunks, grid: Grid) -> np.ndarray:
     """The squared CTF that falls on each voxel of a spectrum."""
     return np.maximum(separated(residuals.sum(_weights, grid=grid), 0, 1)[1][0], 0)
 
@@ -95,8 +95,8 @@ def _weights(slices: Slices, *, grid: Grid) -> np.ndarray:
     return slices.backproject(grid, ones[:, :0], ones)
 
 
-def _backproject(slices: Slices, amounts: np.ndarray, *, grid: Grid) -> np.ndarray:
-    return slices.backproject(grid, amounts.T)
+def _backproject(slices: Slices, coefficients: np.ndarray, *, grid: Grid) -> np.ndarray:
+    return slices.backproject(grid, coefficients.T)
 
 
 def _correlate(slices: Slices, *, grid: Grid, volumes: np.ndarray) -> np.ndarray:

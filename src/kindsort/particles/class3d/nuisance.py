@@ -1,7 +1,7 @@
-"""Pose errors and contrast: fitted for each particle, with spreads learned from all of them.
+"""Each particle's nuisances, with prior variances learned from all particles.
 
-Left alone, errors in the given poses look like strong components: the rigid turns and shifts.
-Equations are (u + q, u + q + 1, n) for u nuisances and q coordinates, with the right side last.
+Left alone, errors in the given poses look like strong components: the rigid rotations and shifts.
+Normal equations are (u + q, u + q + 1, n) for u nuisances and q coordinates, the right side last.
 """
 
 from dataclasses import dataclass, replace
@@ -10,72 +10,88 @@ from typing import Self
 import numpy as np
 
 from kindsort.learn.mixture import solve_each
-from kindsort.particles.class3d.chunks import BACKGROUND, CONTRAST, SHIFT, TURN
+from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.terms import (
+    BACKGROUND,
+    CONTRAST,
+    ROTATION,
+    SHIFT,
+    TERM_OF_ROW,
+    TERM_ROWS,
+    TERMS,
+)
 
-_SAME_SPREAD = np.array([0, 0, 1, 2, 2, 2])
-_LEAST_CONTRAST = 0.2
-# A pose that was refined against this very image has soaked up its noise along the derivatives.
-_REFINED_BELOW = -0.08
+_T = TERM_ROWS
 
 
 @dataclass(frozen=True)
 class Nuisances:
-    """Each particle's nuisances (see `chunks.SHIFT`), and their prior."""
+    """The rows are those of `terms`: t of the terms, and u with the background."""
 
     values: np.ndarray
     """(u, n)."""
     variances: np.ndarray
-    """(u,)."""
+    """(u,) of the Gaussian prior."""
     information: np.ndarray
-    """(6,) the precision with which a typical image gives each of the first six."""
+    """(t,) the precision with which a typical image gives each."""
     refined: bool = False
     """The poses stay as given, and whatever a change of pose could explain is disregarded."""
 
     @classmethod
     def none(cls, count: int) -> Self:
-        return cls(np.zeros((6, count)), np.full(6, 1e-12), np.zeros(6))
+        return cls(np.zeros((_T, count)), np.full(_T, 1e-12), np.zeros(_T))
 
-    def with_background(self, amounts: np.ndarray) -> Self:
+    @property
+    def contrasts(self) -> np.ndarray:
+        return 1 + self.values[CONTRAST]
+
+    @property
+    def angle_error_degrees(self) -> float | None:
+        """Root mean square, where it can be told."""
+        return None if self.refined else float(np.degrees(np.sqrt(self.variances[ROTATION].sum())))
+
+    def with_background(self, coordinates: np.ndarray) -> Self:
         """With (f, n) more nuisances of unit variance."""
-        variances = np.append(self.variances, np.ones(len(amounts)))
-        return replace(self, values=np.vstack([self.values, amounts]), variances=variances)
+        variances = np.append(self.variances, np.ones(len(coordinates)))
+        return replace(self, values=np.vstack([self.values, coordinates]), variances=variances)
 
-    def learned(self, equations: np.ndarray) -> Self:
-        """With the spreads that best explain (6, 7, any) equations for the whole errors."""
+    def with_priors_from(self, equations: np.ndarray) -> Self:
+        """With the variances that best explain the (t, t + 1, any) `uncorrected_equations`."""
         equations = equations.copy()
-        matrices, sides = equations[:, :6], equations[:, 6:]
+        matrices, sides = equations[:, :_T], equations[:, _T:]
         shared_contrast = sides[CONTRAST].sum() / matrices[CONTRAST, CONTRAST].sum()
         sides -= shared_contrast * matrices[:, [CONTRAST]]
         information = np.einsum("aan->a", matrices) / equations.shape[2]
-        excess = (sides[TURN] ** 2).mean(2).sum() / information[TURN].sum() - 1
-        spreads = np.zeros(3)
+        excess = (sides[ROTATION] ** 2).mean(2).sum() / information[ROTATION].sum() - 1
+        of_terms = np.zeros(len(TERMS))
         for _ in range(4):  # Fisher scoring
-            widened = np.eye(6)[..., None] + matrices * spreads[_SAME_SPREAD, None]
-            solved, _ = solve_each(widened, equations)
-            diagonal = np.einsum("aan->an", solved[:, :6])
-            slope = np.bincount(_SAME_SPREAD, (solved[:, 6] ** 2 - diagonal).sum(1))
-            curvature = np.bincount(_SAME_SPREAD, (diagonal**2).sum(1))
-            spreads = np.maximum(spreads + slope / (curvature + 1e-30), 1e-12)
-        variances = np.append(spreads[_SAME_SPREAD], self.variances[BACKGROUND])
-        noise = 3 * np.sqrt(2 / sides[TURN].size)
-        refined = self.refined or bool(excess < min(_REFINED_BELOW, -noise))
+            marginal = np.eye(_T)[..., None] + matrices * of_terms[TERM_OF_ROW, None]
+            solved, _ = solve_each(marginal, equations)
+            diagonal = np.einsum("aan->an", solved[:, :_T])
+            slope = np.bincount(TERM_OF_ROW, (solved[:, _T] ** 2 - diagonal).sum(1))
+            curvature = np.bincount(TERM_OF_ROW, (diagonal**2).sum(1))
+            of_terms = np.maximum(of_terms + slope / (curvature + 1e-30), 1e-12)
+        variances = np.append(of_terms[TERM_OF_ROW], self.variances[BACKGROUND])
+        by_chance = 3 * np.sqrt(2 / sides[ROTATION].size)
+        refined = self.refined or bool(excess < min(tuning.REFINED_BELOW, -by_chance))
         if refined:
-            for pose in (SHIFT, TURN):
+            for pose in (SHIFT, ROTATION):
                 variances[pose] = 5 / information[pose].mean()
         return replace(self, variances=variances, information=information, refined=refined)
 
-    def distance(self, other: Self) -> float:
-        """The mean squared difference in turns, in units of the noise."""
-        return float(np.mean((self.values - other.values)[TURN].T ** 2 * self.information[TURN]))
+    def rotation_change(self, other: Self) -> float:
+        """The mean squared difference between the rotations, in units of the noise."""
+        change = (self.values - other.values)[ROTATION].T
+        return float(np.mean(change**2 * self.information[ROTATION]))
 
-    def moved(self, slopes: np.ndarray, positions: np.ndarray) -> Self:
+    def updated(self, slopes: np.ndarray, coordinates: np.ndarray) -> Self:
         """At their likeliest values, given `eliminate`'s slopes and (q, n) coordinates."""
-        values = self.values + slopes[:, -1] - np.einsum("uqn,qn->un", slopes[:, :-1], positions)
+        values = self.values + slopes[:, -1] - np.einsum("uqn,qn->un", slopes[:, :-1], coordinates)
         # What all the contrasts share is the maps' scale, and would otherwise drift against it.
-        contrasts = np.maximum(1 + values[CONTRAST], _LEAST_CONTRAST)
+        contrasts = np.maximum(1 + values[CONTRAST], tuning.LEAST_CONTRAST)
         values[CONTRAST] = contrasts / contrasts.mean() - 1
         if self.refined:
-            values[SHIFT] = values[TURN] = 0
+            values[SHIFT] = values[ROTATION] = 0
         return replace(self, values=values)
 
 
@@ -94,10 +110,10 @@ def eliminate(
     return equations[u:, u:] - np.einsum("qun,ubn->qbn", equations[u:, :u], slopes), slopes
 
 
-def for_whole_errors(
-    equations: np.ndarray, values: np.ndarray, positions: np.ndarray
+def uncorrected_equations(
+    equations: np.ndarray, values: np.ndarray, coordinates: np.ndarray
 ) -> np.ndarray:
-    """(6, 7, n) equations for pose and contrast as if none had been corrected yet."""
-    sides = equations[:6, -1] + np.einsum("abn,bn->an", equations[:6, :6], values[:6])
-    sides -= np.einsum("aqn,qn->an", equations[:6, len(values) : -1], positions)
-    return np.concatenate([equations[:6, :6], sides[:, None]], axis=1)
+    """(t, t + 1, n) equations for the terms' whole values, and not for their next change."""
+    sides = equations[:_T, -1] + np.einsum("abn,bn->an", equations[:_T, :_T], values[:_T])
+    sides -= np.einsum("aqn,qn->an", equations[:_T, len(values) : -1], coordinates)
+    return np.concatenate([equations[:_T, :_T], sides[:, None]], axis=1)

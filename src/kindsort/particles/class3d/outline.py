@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kindsort.engine.held import HeldChunks
 from kindsort.errors import InputError
 from kindsort.particles.class3d import passes
-from kindsort.particles.class3d.chunks import Band, Held
+from kindsort.particles.class3d.chunks import Band
 from kindsort.particles.class3d.denoise import TRILINEAR_NOISE, filter_by_shell
+from kindsort.particles.class3d.terms import TERM_ROWS
 from kindsort.particles.data.symmetry import point_group
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import separated
 
-_RADIUS = 12  # Fourier pixels
+_MAX_SHELL = 12  # Fourier pixels
 _SURFACE = 0.2  # of the densest parts
 # A partner that few particles carry is missing from the mean, so no place nearby is ruled out.
 _WEIGHT_OUTSIDE = 0.05
@@ -28,7 +30,11 @@ class Outline:
     """In box widths."""
     dark: bool
     noise_excess: float = 1.0
-    """See `noise.Noise`."""
+    """See `noise.EarlierProcessing`."""
+
+    def shell(self, cycles: float) -> int:
+        """The Fourier shell with this many cycles across the particle."""
+        return round(cycles / self.diameter)
 
     def envelope(self, grid: Grid) -> np.ndarray:
         """The body, widened and with a soft edge."""
@@ -47,19 +53,19 @@ class Outline:
 
 
 def find_outline(
-    data: Held, box: int, widest: int, diameter: float | None, symmetry: str, source: str
+    data: HeldChunks, box: int, widest: int, diameter: float | None, symmetry: str, source: str
 ) -> Outline:
     """Reconstruct and threshold; `diameter`, in box widths, is measured unless given.
 
     The data reach out to `widest` Fourier pixels.
     """
-    radius = min(_RADIUS, widest)
-    grid = Grid.for_band(box, radius, 1.5, symmetry)
-    spectrum, precision = _reconstruction(data, grid, radius)
+    max_shell = min(_MAX_SHELL, widest)
+    grid = Grid.for_band(box, max_shell, 1.5, symmetry)
+    spectrum, precision = _reconstruction(data, grid, max_shell)
     if not precision.any():
         raise InputError(source, "its images are blank", "Check the extraction")
     if (order := len(point_group(symmetry))) > 1:
-        plain = _signal(grid, *_reconstruction(data, replace(grid, symmetry="C1"), radius))
+        plain = _signal(grid, *_reconstruction(data, replace(grid, symmetry="C1"), max_shell))
         if _signal(grid, spectrum, precision) / order < _SYMMETRIC_ABOVE * plain:
             cause = f"the particles' map does not have {symmetry} symmetry on RELION's axes"
             raise InputError("--symmetry", cause, "Check the group, or leave the option out")
@@ -80,14 +86,14 @@ def _above_solvent(grid: Grid, volume: np.ndarray) -> np.ndarray:
     return volume - np.median(volume[(grid.distance() > 0.42) & (grid.distance() < 0.48)])
 
 
-def _reconstruction(data: Held, grid: Grid, radius: int) -> tuple[np.ndarray, np.ndarray]:
+def _reconstruction(data: HeldChunks, grid: Grid, max_shell: int) -> tuple[np.ndarray, np.ndarray]:
     """The mean's spectrum, and the precision of its noise."""
-    n, band = len(data), Band.flat(grid.box, radius)
+    n, band = len(data), Band.flat(grid.box, max_shell)
     sums, power = data.sum(
-        passes.gradient, np.zeros((6, n)), np.ones((1, n)), band=band, grid=grid, volumes=None
+        passes.gradient, np.zeros((TERM_ROWS, n)), np.ones((1, n)), band=band, grid=grid, volumes=None
     )
     (spectrum,), (weight,) = separated(sums, 1, 1)
-    noise = np.maximum(power / n, 1e-9).astype(np.float32)[np.minimum(grid.shell(), radius)]
+    noise = np.maximum(power / n, 1e-9).astype(np.float32)[np.minimum(grid.shell(), max_shell)]
     return spectrum / np.maximum(weight, 1e-12), weight / (2 * noise)
 
 

@@ -3,37 +3,39 @@
 import numpy as np
 
 from kindsort.engine.device_arrays import namespace
-from kindsort.particles.class3d.chunks import BACKGROUND, CONTRAST, Band, Chunk
-from kindsort.particles.class3d.nuisance import eliminate, for_whole_errors
+from kindsort.particles.class3d.chunks import Band, Chunk
+from kindsort.particles.class3d.nuisance import eliminate, uncorrected_equations
+from kindsort.particles.class3d.terms import BACKGROUND, CONTRAST, TERM_ROWS
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import Slices
 
-# Rows of `Slices.inner_products` for volumes that start with the mean and its three turns.
-_IMAGE, _MEAN, _POSE_AND_CONTRAST, _OTHERS = 0, 4, [1, 2, 4, 5, 6, 7], 8
+# Columns of `Slices.inner_products` for volumes that start with the mean, whose slice is also the
+# derivative by the contrast.
+_IMAGE, _SHIFT_X, _SHIFT_Y, _MEAN = 0, 1, 2, 4
 _LEVERAGE_STRIDE = 7
 
 
 def residuals(
     chunk: Chunk,
     nuisances: np.ndarray,
-    amounts: np.ndarray,
+    coefficients: np.ndarray,
     *,
     band: Band,
     grid: Grid,
     volumes: np.ndarray | None,
 ) -> Slices:
-    """What the volumes leave unexplained: (c, n) amounts of the first, then the background."""
+    """What the volumes leave unexplained: (c, n) coefficients of the first, then the background."""
     slices = band.slices(chunk, nuisances)
     if volumes is not None:
-        slices.subtract(grid, volumes, np.vstack([amounts, nuisances[BACKGROUND]]).T)
+        slices.subtract(grid, volumes, np.vstack([coefficients, nuisances[BACKGROUND]]).T)
     return slices
 
 
 def gradient(
     chunk: Chunk,
     nuisances: np.ndarray,
-    amounts: np.ndarray,
+    coefficients: np.ndarray,
     *,
     band: Band,
     grid: Grid,
@@ -41,17 +43,17 @@ def gradient(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The residuals back-projected for each of the c volumes, with weights, and the sum of their
     power in each shell."""
-    slices = residuals(chunk, nuisances, amounts, band=band, grid=grid, volumes=volumes)
+    slices = residuals(chunk, nuisances, coefficients, band=band, grid=grid, volumes=volumes)
     parts = slices.values.view(np.float32)
     power = np.einsum("nm,nm->m", parts, parts).reshape(-1, 2).mean(1)
-    shells = half_disc(band.box, band.radius).shell_means(power)
-    return slices.backproject(grid, amounts.T, amounts.T**2), shells
+    shells = half_disc(band.box, band.max_shell).shell_means(power)
+    return slices.backproject(grid, coefficients.T, coefficients.T**2), shells
 
 
-def evidence(
+def sufficient_statistics(
     chunk: Chunk,
     nuisances: np.ndarray,
-    positions: np.ndarray,
+    coordinates: np.ndarray,
     *,
     band: Band,
     grid: Grid,
@@ -62,29 +64,29 @@ def evidence(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each particle's least-squares problem, scored as if it had had no part in the components.
 
-    `volumes` are the mean, its turns, the background and the components; the particles went into
-    those at (q, n) `positions`, and `responses` are the roots of what `denoise` says of that.
-    Returns what `eliminate` does, and every `stride`-th particle's `for_whole_errors`.
+    `volumes` are the mean, the terms' derivatives, the background and the components. The
+    particles went into those at (q, n) `coordinates`; `responses` are from `update_volumes`.
+    Returns what `eliminate` does, and every `stride`-th particle's `uncorrected_equations`.
     """
-    u, q = len(nuisances), len(positions)
+    u, q = len(nuisances), len(coordinates)
     slices = band.slices(chunk, nuisances)
     xp = namespace(volumes)
-    nuisances, positions, variances = map(xp.asarray, (nuisances, positions, variances))
+    nuisances, coordinates, variances = map(xp.asarray, (nuisances, coordinates, variances))
     products = slices.inner_products(grid, volumes).transpose(1, 2, 0)
-    unknowns = [*_POSE_AND_CONTRAST, *range(_OTHERS, _OTHERS + u - 6 + q)]
+    unknowns = [_SHIFT_X, _SHIFT_Y, *range(_MEAN, _MEAN + u + q - 2)]
     equations = products[np.ix_(unknowns, [*unknowns, _IMAGE])].astype(float, order="C")
     equations[:, -1] -= products[unknowns, _MEAN]
-    equations[:, -1] -= np.einsum("abn,bn->an", equations[:, 6:u], nuisances[BACKGROUND])
+    equations[:, -1] -= np.einsum("abn,bn->an", equations[:, TERM_ROWS:u], nuisances[BACKGROUND])
     if responses is not None:
-        # A particle's noise comes back to it through the components, in proportion to its position.
+        # The Onsager correction: a particle's noise comes back to it through the components.
         sparse = slices.thinned(_LEVERAGE_STRIDE).inner_products(grid, responses)
-        leverages = sparse.diagonal(axis1=1, axis2=2)[:, 4 : 4 + q].T * _LEVERAGE_STRIDE
-        equations[u:, -1] -= leverages * positions
+        leverages = sparse.diagonal(axis1=1, axis2=2)[:, _MEAN : _MEAN + q].T * _LEVERAGE_STRIDE
+        equations[u:, -1] -= leverages * coordinates
     # Contrast scales a particle's own map, which may be far from the mean.
-    equations[CONTRAST] += np.einsum("qbn,qn->bn", equations[u:], positions)
-    equations[:, CONTRAST] += np.einsum("aqn,qn->an", equations[:, u:-1], positions)
+    equations[CONTRAST] += np.einsum("qbn,qn->bn", equations[u:], coordinates)
+    equations[:, CONTRAST] += np.einsum("aqn,qn->an", equations[:, u:-1], coordinates)
     equations[CONTRAST] /= 1 + nuisances[CONTRAST]
     equations[:, CONTRAST] /= 1 + nuisances[CONTRAST]
-    sample = for_whole_errors(*(part[..., ::stride] for part in (equations, nuisances, positions)))
+    sample = uncorrected_equations(*(part[..., ::stride] for part in (equations, nuisances, coordinates)))
     reduced, slopes = eliminate(equations, nuisances, variances)
     return reduced, slopes.astype(np.float32), sample

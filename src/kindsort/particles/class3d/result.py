@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.particles.class3d.maps import ClassMap
-from kindsort.particles.class3d.sorting import Kind, Sorting
+from kindsort.particles.class3d.selection import Kind
+from kindsort.particles.class3d.sorting import Sorting
 from kindsort.particles.data.particle_set import ParticleSet
 
 SERIES_QUANTILES = (0.02, 0.2, 0.5, 0.8, 0.98)
@@ -35,7 +36,7 @@ class States:
     @property
     def kind(self) -> Kind:
         """Whether the data hold "one" state, "discrete" states or a "continuous" motion."""
-        return self.sorting.judgement.kind
+        return self.sorting.selection.kind
 
     @property
     def classes(self) -> np.ndarray:
@@ -103,12 +104,12 @@ class States:
 
     @property
     def series_box(self) -> int:
-        return min(self.particles.box, 64 * -(-int(self.sorting.radius) // 32))
+        return min(self.particles.box, 64 * -(-int(self.sorting.max_shell) // 32))
 
     @property
     def verdict(self) -> str:
         """The result in a sentence."""
-        found, made = self.sorting.judgement.classes, len(self.maps)
+        found, made = self.sorting.selection.classes, len(self.maps)
         shares = ", ".join(f"{share:.0%}" for share in self.sizes / self.sizes.sum())
         split = f"{made} classes ({shares})" if made <= 8 else f"{made} classes"
         wrong = f"about {self.expected_error:.1%} of them are likely to be in the wrong class"

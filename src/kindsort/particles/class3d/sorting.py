@@ -1,39 +1,26 @@
 """What either method finds, before the full-size maps are made."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
-from kindsort.learn.mixture import Evidence
-from kindsort.learn.mixture_search import Candidate, candidates, one_gaussian
+from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.selection import ModelSelection
+from kindsort.particles.class3d.state import Scored
+from kindsort.particles.class3d.updates import gaussian_prior
 from kindsort.particles.fourier.grid import Grid
-
-Kind = Literal["one", "discrete", "continuous"]
-
-_STRETCHES = 5  # classes that a continuous motion is cut into
-_MODEL_ERROR = 0.1
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """What the data say of their own number of classes."""
-
-    kind: Kind
-    classes: int
-    candidates: list[Candidate]
-    """The explanations that were compared, if anything varied beyond the noise."""
 
 
 @dataclass(frozen=True)
 class Sorting:
-    judgement: Judgement
+    selection: ModelSelection
     labels: np.ndarray
     """(n,) each particle's class, from 0."""
     probabilities: np.ndarray
     """(k, n)."""
     coordinates: np.ndarray
-    """(q, n) a particle's map is the mean plus these amounts of the eigenvolumes."""
+    """(q, n) a particle's map is the mean plus these multiples of the eigenvolumes."""
     grid: Grid
     mean: np.ndarray
     """On the grid, in the prepared images' units."""
@@ -45,8 +32,8 @@ class Sorting:
     eigenvalues: np.ndarray
     """In units of the largest that noise alone gives."""
     noise_eigenvalues: np.ndarray
-    radius: float
-    """The band that was used, in Fourier pixels."""
+    max_shell: float
+    """The resolution limit that was used, in Fourier pixels."""
     contrasts: np.ndarray
     """(n,) each particle's strength relative to the mean map."""
     angle_error_degrees: float | None = None
@@ -57,23 +44,32 @@ class Sorting:
         return replace(self, **{name: getattr(self, name)[..., rows] for name in each})
 
 
-def judge(evidence: Evidence, real_components: int) -> Judgement:
-    """Choose among one state, several, and a continuum."""
-    if not real_components:
-        return Judgement("one", 1, [])
-    options = candidates(_with_model_error(evidence))
-    best = max(options, key=lambda option: option.merit)
-    if best.continuous:
-        return Judgement("continuous", min(_STRETCHES, max(len(evidence) // 100, 2)), options)
-    return Judgement("discrete", len(best.mixture.knots), options)
+def principal_axes(scored: Scored) -> tuple[np.ndarray, np.ndarray]:
+    """Orthogonal eigenvolumes, and the particles' expected coordinates along them."""
+    gaussian, components = gaussian_prior(scored.statistics), scored.state.components
+    root = np.linalg.cholesky(gaussian.covariance)
+    flat = components.reshape(len(root), -1)
+    axes = np.linalg.eigh(root.T @ (flat @ flat.T) @ root)[1][:, ::-1]
+    centred = gaussian.posterior(scored.statistics).coordinates - gaussian.means.T
+    coordinates = np.linalg.solve(root @ axes, centred)
+    # An eigenvector's sign is free; fix it, so that another seed does not flip it.
+    volumes = np.tensordot((root @ axes).T.astype(np.float32), components, 1)
+    signs = np.where((volumes * np.abs(volumes)).sum((1, 2, 3)) < 0, -1, 1).astype(np.float32)
+    return volumes * signs[:, None, None, None], coordinates * signs[:, None]
 
 
-def _with_model_error(evidence: Evidence) -> Evidence:
-    """The evidence with a little of each particle's distance from the mean added to its noise.
-
-    Poses are corrected against the mean, and so less well in a state that is far from it. The wider
-    scatter of such a state would pass for several.
-    """
-    positions = _MODEL_ERROR * one_gaussian(evidence).posterior(evidence).positions
-    trust = 1 / (1 + np.einsum("an,abn,bn->n", positions, evidence.precision, positions))
-    return Evidence(evidence.precision * trust, evidence.score * trust)
+def assigned(probabilities: np.ndarray, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and probabilities. More classes than states leave some empty, and each of those takes
+    half of the largest, at even odds."""
+    labels, probabilities = probabilities.argmax(0), probabilities.copy()
+    for label in range(len(probabilities)):
+        sizes = np.bincount(labels, minlength=len(probabilities))
+        if sizes[label] < tuning.SMALLEST_CLASS:
+            pair = [label, int(sizes.argmax())]
+            members = np.flatnonzero(np.isin(labels, pair))
+            order = coordinates[coordinates[:, members].var(1).argmax(), members].argsort()
+            labels[members[order]] = np.where(
+                np.arange(len(order)) < len(order) // 2, label, pair[1]
+            )
+            probabilities[pair] = probabilities[pair].mean(0)
+    return labels, probabilities

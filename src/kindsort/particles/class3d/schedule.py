@@ -1,0 +1,206 @@
+"""The default method's schedule: the order of its updates, and each decision between them."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kindsort.engine.held import HeldChunks
+from kindsort.learn.mixture import Mixture, Posterior
+from kindsort.learn.mixture_search import MOST_FOUND_CLASSES, best_mixture
+from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.outline import Outline
+from kindsort.particles.class3d.search import ComponentSearch
+from kindsort.particles.class3d.selection import ModelSelection, select_model, strong_components
+from kindsort.particles.class3d.sorting import Sorting, assigned, principal_axes
+from kindsort.particles.class3d.state import ModelState, Scored
+from kindsort.particles.class3d.updates import fit_consensus, refine, update_coordinates
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Found:
+    """A scored state with at least one component, and the search that led to it."""
+
+    scored: Scored
+    search: ComponentSearch
+    real: int
+    """How many components stand above the noise."""
+    untried: ModelState | None = None
+    """An earlier, coarser state with further components, too weak for the search to count."""
+
+    @cached_property
+    def selection(self) -> ModelSelection:
+        return select_model(self.scored.statistics, self.real)
+
+
+def sort_particles(
+    data: HeldChunks,
+    image_ids: np.ndarray,
+    outline: Outline,
+    *,
+    max_shell: int,
+    whole_band: bool,
+    classes: int | None,
+    mask: np.ndarray | None,
+    seed: int,
+) -> Sorting:
+    """Sort particles that were prepared out to `max_shell` Fourier pixels.
+
+    A coarser limit is used while that loses nothing, unless `whole_band`. `mask` is a centred map.
+    """
+
+    def shell(cycles: int) -> int:
+        return max_shell if whole_band else min(outline.shell(cycles), max_shell)
+
+    stage, working = data.engine.stage, shell(tuning.WORKING_CYCLES)
+    with stage("Fitting the mean map and pose errors", 4):
+        state = ModelState.blank(outline, len(data), shell(tuning.STARTING_CYCLES))
+        state = fit_consensus(data, state)
+        state = replace(state, support=outline.support(state.grid, state.mean))
+        log.info("Angle error in degrees: %s", state.nuisances.angle_error_degrees or "refined")
+
+    with stage("Finding how the particles vary", 45 if mask is None else 90):
+        found = _find_components(data, image_ids, state, None, working, seed)
+        if mask is not None:
+            state = update_coordinates(found.scored)
+            state = state.with_mask(state.grid.mask_from_map(mask))
+            found = _find_components(data, image_ids, state, lambda s: s.support, working, seed)
+        if found.untried and (not classes or classes > found.selection.separate_states):
+            scored, held_up = _trial(data, found.untried, found.real)
+            if held_up:
+                scored = _widened(data, scored, found.scored.state.max_shell)
+                found = Found(scored, found.search, found.real + 1)
+        if found.real and working < max_shell and _signal_goes_on(found.scored.state):
+            found = replace(found, scored=_widened(data, found.scored, max_shell))
+
+    with stage("Sorting", 4):
+        scored, selection = found.scored, found.selection
+        classes = classes or selection.classes
+        # A covariance within classes would swallow a continuum that is to be cut into stretches.
+        most = min(selection.classes + 1, MOST_FOUND_CLASSES)
+        if selection.kind == "discrete" and 1 < classes <= most:
+            posterior = selection.candidates[classes - 1].mixture.posterior(scored.statistics)
+            finest = min(outline.shell(tuning.POLISHING_CYCLES), max_shell)
+            scored, posterior = _polished(data, scored, posterior, finest)
+        else:
+            posterior = best_mixture(scored.statistics, classes).posterior(scored.statistics)
+
+    state = scored.state
+    eigenvolumes, coordinates = principal_axes(scored)
+    labels, probabilities = assigned(posterior.probabilities, coordinates)
+    return Sorting(
+        selection=selection,
+        labels=labels,
+        probabilities=probabilities,
+        coordinates=coordinates,
+        grid=state.grid,
+        mean=state.mean,
+        eigenvolumes=eigenvolumes,
+        variance=(eigenvolumes**2).sum(0),
+        real_components=found.real and max(strong_components(scored.statistics), 1),
+        eigenvalues=np.array(found.search.eigenvalues),
+        noise_eigenvalues=found.search.noise_eigenvalues,
+        max_shell=state.max_shell,
+        contrasts=state.nuisances.contrasts,
+        angle_error_degrees=state.nuisances.angle_error_degrees,
+    )
+
+
+def _find_components(
+    data: HeldChunks,
+    image_ids: np.ndarray,
+    state: ModelState,
+    region: Callable[[ModelState], np.ndarray] | None,
+    working: int,
+    seed: int,
+) -> Found:
+    """Search and refine in turn, since strong components hide weak ones, and end at the `working`
+    shell. If none counts, what is left of the best guesses is kept, whether or not one holds up."""
+    coarse = min(state.outline.shell(tuning.SEARCH_CYCLES), state.max_shell)
+    for max_shell in sorted({coarse, working}):
+        if max_shell > state.max_shell:
+            state = fit_consensus(data, state.with_max_shell(max_shell))
+        mask = region(state) if region else state.outline.envelope(state.grid)
+        search = ComponentSearch.first(data, image_ids, state, mask, max_shell, seed)
+        if search.significant:
+            break
+    else:
+        scored, held_up = _trial(data, state.with_guesses(search.guesses), 0)
+        return Found(scored, search, int(held_up and strong_components(scored.statistics) > 0))
+    untried = None
+    for searches_left in reversed(range(tuning.MOST_SEARCHES)):
+        room = tuning.MOST_COMPONENTS - len(state.components)
+        state = state.with_guesses(search.guesses[: min(search.significant, room)])
+        state = update_coordinates(refine(data, state))
+        room = tuning.MOST_COMPONENTS - len(state.components)
+        if not (room and searches_left):
+            break
+        search = search.again(data, state)
+        if not search.significant:
+            untried = state.with_guesses(search.guesses[:room])
+            break
+    scored = refine(data, state.with_max_shell(working) if working > state.max_shell else state)
+    real = min(strong_components(scored.statistics), search.counted)
+    log.info("Components' strengths: %s; %d are real", scored.strengths.round(2), real)
+    return Found(scored, search, real, untried)
+
+
+def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, bool]:
+    """Refine unconfirmed components, and tell whether one holds up beside the `real` ones.
+
+    The filter learns where to look. So a real one dips, once its own noise is taken off, and then
+    grows to a steady strength, while noise goes on fading.
+    """
+    strengths: list[float] = []
+    least = max(tuning.LEAST_STRENGTH, tuning.LEAST_TOTAL_STRENGTH / len(data))
+    while True:
+        scored = refine(data, state)
+        strengths.append(strength := scored.strengths[real:].max(initial=0))
+        log.info("Trial round %d: strength %.3f, against %.3f", len(strengths), strength, least)
+        if strength < tuning.FADED * least:
+            return scored, False
+        if len(strengths) > 2:
+            change, last = strength / strengths[-2], len(strengths) == tuning.MOST_TRIAL_ROUNDS
+            held_up = bool(strength > least and change > tuning.STEADY)
+            if last or change < tuning.FADING or (held_up and change < 1 / tuning.STEADY):
+                return scored, held_up
+        state = update_coordinates(scored)
+
+
+def _widened(data: HeldChunks, scored: Scored, max_shell: int) -> Scored:
+    return refine(data, update_coordinates(scored).with_max_shell(max_shell))
+
+
+def _signal_goes_on(state: ModelState) -> bool:
+    """Whether the components still have much signal at the resolution limit."""
+    grid, limit = state.grid, state.max_shell
+    power = grid.shell_sums((np.abs(grid.forward(state.components)) ** 2).sum(0))[1 : limit + 1]
+    signal = power * state.band.weights[1:] ** 2 / np.arange(1, limit + 1)  # as a slice sees it
+    share = signal[round(0.8 * limit) :].sum() / signal.sum()
+    log.info("The outer fifth of the band holds %.2f of the components' signal", share)
+    return bool(share > tuning.WIDEN_ABOVE)
+
+
+def _polished(
+    data: HeldChunks, scored: Scored, posterior: Posterior, finest_shell: int
+) -> tuple[Scored, Posterior]:
+    """Refit the volumes under the mixture, which places the particles better than one Gaussian."""
+    for _ in range(tuning.MOST_POLISHES):
+        before = posterior.probabilities
+        state = update_coordinates(scored, posterior, least_variance=0.02)
+        if finest_shell > state.max_shell and 1 - before.max(0).mean() > tuning.SETTLED:
+            state = state.with_max_shell(finest_shell)
+        scored = refine(data, state)
+        mixture = Mixture.of_classes(scored.statistics, before)
+        posterior = mixture.fit(scored.statistics, 4, covariance_steps=5).posterior(
+            scored.statistics
+        )
+        confidence = posterior.probabilities.max(0).mean()
+        log.info("Polished to shell %d: expected error %.4f", state.max_shell, 1 - confidence)
+        if confidence - before.max(0).mean() < tuning.SETTLED:
+            break
+    return scored, posterior

@@ -1,0 +1,127 @@
+"""The model of the images, as one value that no update changes in place.
+
+An image is its CTF times a slice of mean + sum(coordinate * component), plus Gaussian noise.
+docs/methods.md has the equations under these names.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from kindsort.learn.mixture import SufficientStatistics
+from kindsort.particles.class3d.chunks import Band
+from kindsort.particles.class3d.nuisance import Nuisances
+from kindsort.particles.class3d.outline import Outline
+from kindsort.particles.fourier.grid import Grid
+
+
+@dataclass(frozen=True)
+class ModelState:
+    """n particles and q components. Volumes are on `grid`."""
+
+    outline: Outline
+    grid: Grid
+    band: Band
+    nuisances: Nuisances
+    mean: np.ndarray
+    support: np.ndarray
+    """Prior weights of where the components may have density."""
+    components: np.ndarray
+    """q volumes."""
+    coordinates: np.ndarray
+    """(q, n) latent coordinates, uncorrelated and of unit variance."""
+    onsager: np.ndarray
+    """q volumes: the part of each component's next gradient that is its own earlier noise."""
+    background: np.ndarray
+    """Volumes whose coordinates are nuisances."""
+
+    @classmethod
+    def blank(cls, outline: Outline, count: int, max_shell: int) -> Self:
+        """No density and no components, out to `max_shell` Fourier pixels."""
+        box = outline.grid.box
+        # Interpolation errors grow with the share of the padded grid that the particle fills.
+        padding = float(np.clip(round(1.85 * outline.diameter, 1), 1.2, 1.8))
+        grid = Grid.for_band(box, max_shell, padding, outline.grid.symmetry)
+        empty = np.zeros((grid.size,) * 3, np.float32)
+        none = empty[None][:0]
+        return cls(
+            outline=outline,
+            grid=grid,
+            band=Band.flat(box, max_shell),
+            nuisances=Nuisances.none(count),
+            mean=empty,
+            support=empty,
+            components=none,
+            coordinates=np.zeros((0, count)),
+            onsager=none,
+            background=none,
+        )
+
+    @property
+    def max_shell(self) -> int:
+        return self.band.max_shell
+
+    @property
+    def count(self) -> int:
+        return self.coordinates.shape[1]
+
+    def with_guesses(self, guesses: np.ndarray) -> Self:
+        """With blank new components, whose coordinates start at (c, n) guesses."""
+        n, q = self.count, len(self.coordinates)
+        basis = np.linalg.qr(np.vstack([np.ones(n), self.coordinates, guesses]).T)[0]
+        blank = np.zeros((len(guesses), *self.mean.shape), np.float32)
+        return replace(
+            self,
+            coordinates=np.vstack([self.coordinates, basis.T[1 + q :] * np.sqrt(n)]),
+            components=np.concatenate([self.components, blank]),
+            onsager=np.concatenate([self.onsager, blank]),
+        )
+
+    def with_mask(self, mask: np.ndarray) -> Self:
+        """With the components' parts outside the mask as background, and none left inside it."""
+        return replace(
+            self,
+            background=self.components * (1 - mask),
+            support=mask,
+            nuisances=self.nuisances.with_background(self.coordinates),
+            components=self.components[:0],
+            onsager=self.components[:0],
+            coordinates=self.coordinates[:0],
+        )
+
+    def with_max_shell(self, max_shell: int) -> Self:
+        """Resampled for a finer resolution limit."""
+        old, grid = self.grid, self.grid.with_band(max_shell)
+
+        def resampled(volumes: np.ndarray) -> np.ndarray:
+            stack = [old.resampled(volume, grid) for volume in volumes]
+            return np.array(stack, np.float32).reshape(-1, *(grid.size,) * 3)
+
+        weights = np.pad(self.band.weights, (0, max_shell - self.max_shell), "edge")
+        return replace(
+            self,
+            grid=grid,
+            band=replace(self.band, max_shell=max_shell, weights=weights),
+            mean=old.resampled(self.mean, grid),
+            support=old.resampled_mask(self.support, grid),
+            components=resampled(self.components),
+            onsager=resampled(self.onsager),
+            background=resampled(self.background),
+        )
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A state, and what each image says under it, as if that image had been held out."""
+
+    state: ModelState
+    statistics: SufficientStatistics
+    """Of the coordinates, with the nuisances integrated out."""
+    slopes: np.ndarray
+    """(u, q + 1, n) how the nuisances follow the coordinates: see `nuisance.eliminate`."""
+
+    @property
+    def strengths(self) -> np.ndarray:
+        """(q,) the variance that each principal component explains, strongest first."""
+        return np.linalg.eigvalsh(self.statistics.precision.mean(2))[::-1]

@@ -1,0 +1,65 @@
+"""The default method's tuning constants, each with its reason.
+
+Resolution limits are in cycles across the particle, so that they suit any molecule and box. A
+component's strength is the variance that it explains in one image, in units of the noise.
+"""
+
+# Resolution limits.
+SEARCH_CYCLES = 10
+"""Most differences between states show here, and the search's noise grows with the limit."""
+STARTING_CYCLES = 12
+"""Enough to correct the poses and to refine what the search finds, at half the working cost."""
+WORKING_CYCLES = 16
+"""Beyond this, typical states add little to tell particles apart."""
+POLISHING_CYCLES = 20
+"""Worth its cost only for the last rounds, when the classes place the particles."""
+WIDEN_ABOVE = 0.08
+"""With more of the components' signal in the outer fifth of the band, more lies beyond it."""
+
+# The consensus.
+PARTICLES_FOR_PRIORS = 3000
+"""Gives the nuisances' variances to a few percent."""
+MOST_ALIGNMENTS, ALIGNED_BELOW = 8, 2.0
+"""What one linear step leaves of a large pose error would pass for variation. So steps go on
+until the mean squared one, in units of its noise, is this small."""
+REFINED_BELOW = -0.08
+"""A pose refined against its own image has soaked up the noise along the pose derivatives. Poses
+count as refined if the residuals' power there falls this far short of the noise's."""
+LEAST_CONTRAST = 0.2
+"""Keeps a particle that hardly matches the map from dropping out of its own equations."""
+
+# The search.
+MOST_COMPONENTS = 8
+"""Two machine vectors of complex channels."""
+MOST_SEARCHES = 4
+"""Strong components hide weak ones, but each search takes up to four of them away."""
+BESIDE_THE_FIRST = 0.5
+"""One component, seen from different sides, gives further eigenvalues of up to 0.4 of its own."""
+MOST_LIFT = 1.5
+"""Noise that is not quite as modelled lifts all eigenvalues together, by up to this factor."""
+
+# Trials of components that the search could not confirm.
+LEAST_STRENGTH = 0.05
+"""A weaker component tells no particles apart."""
+LEAST_TOTAL_STRENGTH = 100
+"""Summed over the particles: in a small set, a component fitted to noise lingers."""
+MOST_TRIAL_ROUNDS = 7
+"""The weakest states that can be sorted are steady by then."""
+FADED = 0.12
+"""Below this share of the least strength, no real component recovers."""
+FADING, STEADY = 0.5, 0.85
+"""Strength over that of the round before: noise falls faster than the first, and a real
+component slower than the second."""
+
+# Model selection.
+MODEL_ERROR = 0.1
+"""Poses are corrected against the mean, and so less well in a state that is far from it. This
+share of a particle's distance from the mean counts as noise, or such a state would be split."""
+STRETCHES = 5
+"""Classes that a continuous motion is cut into: enough to see it, and each still makes a map."""
+
+# The last rounds.
+MOST_POLISHES, SETTLED = 5, 0.003
+"""Rounds end when the expected error falls by less than this, which a user would not notice."""
+SMALLEST_CLASS = 10
+"""Fewer particles make no map."""

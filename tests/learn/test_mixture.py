@@ -2,24 +2,29 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from kindsort.learn.mixture import SufficientStatistics, Mixture, solve_each
+from kindsort.learn.mixture import Mixture, SufficientStatistics, solve_each
 from kindsort.learn.mixture_search import best_mixture, candidates
 
 
 def observed(points, seed=0):
-    """SufficientStatistics on (n, q) points from readings whose noise differs from point to point."""
+    """Statistics of (n, q) points from readings whose noise differs from point to point."""
     rng, (n, q) = np.random.default_rng(seed), points.shape
     designs = np.eye(q) * rng.uniform(0.7, 1.3, (n, 1, 1)) + rng.normal(0, 0.1, (n, q, q))
     readings = np.einsum("nab,nb->na", designs, points) + rng.standard_normal((n, q))
     precision = np.einsum("nca,ncb->abn", designs, designs)
-    return SufficientStatistics(precision, np.einsum("nca,nc->an", designs, readings)), designs, readings
+    return (
+        SufficientStatistics(precision, np.einsum("nca,nc->an", designs, readings)),
+        designs,
+        readings,
+    )
 
 
 def test_solving_matches_lapack():
     statistics = observed(np.zeros((20, 3)))[0]
     solved, logs = solve_each(statistics.precision, statistics.score[:, None])
     np.testing.assert_allclose(
-        solved.T[:, 0], np.linalg.solve(statistics.precision.T, statistics.score.T[..., None])[..., 0]
+        solved.T[:, 0],
+        np.linalg.solve(statistics.precision.T, statistics.score.T[..., None])[..., 0],
     )
     np.testing.assert_allclose(logs, np.linalg.slogdet(statistics.precision.T)[1])
 
@@ -37,7 +42,9 @@ def test_the_likelihood_and_posterior_are_those_of_the_gaussians():
     posterior = mixture.posterior(statistics)
     np.testing.assert_allclose(posterior.probabilities, joint.T / joint.sum(1), atol=1e-5)
     # The covariance is the derivative of the coordinates by the scores.
-    nudged = mixture.posterior(SufficientStatistics(statistics.precision, statistics.score + [[0.01], [0]]))  # noqa: RUF005
+    nudged = mixture.posterior(
+        SufficientStatistics(statistics.precision, statistics.score + np.array([[0.01], [0]]))
+    )
     slopes = (nudged.coordinates - posterior.coordinates).sum(1) / 0.01
     np.testing.assert_allclose(slopes, posterior.covariance[0], rtol=0.02)
 

@@ -76,7 +76,7 @@ def classify3d(
     print(
         f"{'Dark' if states.dark else 'Bright'} particles, {states.diameter_angstrom:.0f} A across,"
         f" at {states.pixel_size_angstrom:g} A a pixel;"
-        f" sorted by detail down to {states.width_angstrom / states.sorting.radius:.1f} A."
+        f" sorted by detail down to {states.width_angstrom / states.sorting.max_shell:.1f} A."
     )
     print(states.verdict)
     print(f"Report: {states.report}")

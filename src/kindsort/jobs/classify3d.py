@@ -20,8 +20,9 @@ from kindsort.options import (
     flat_options,
 )
 from kindsort.output import PathArg, new_folder, write_csv
-from kindsort.particles.class3d.classify import Settings, check, classify
+from kindsort.particles.class3d.classify import classify
 from kindsort.particles.class3d.result import States
+from kindsort.particles.class3d.settings import Settings3D, check
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.io.mrc import read_map, write_mrc
 from kindsort.particles.io.read import ParticlesArg, read_particles
@@ -56,7 +57,7 @@ def classify3d(
     and `eigenvolumes`. The results are written only if `output` names a folder.
     """
     found = read_particles(particles, **vars(reading))
-    settings = Settings(
+    settings = Settings3D(
         classes, method, symmetry, diameter, resolution, volumes, eigenvolumes, seed, no_ctf
     )
     check(found, settings)
@@ -115,7 +116,7 @@ def _findings(states: States) -> dict[str, Any]:
         "verdict": states.verdict,
         "kind": states.kind,
         "classes": len(states.maps),
-        "states": None if states.kind == "continuous" else sorting.judgement.classes,
+        "states": None if states.kind == "continuous" else sorting.selection.classes,
         "sizes": states.sizes,
         "expected_error": round(states.expected_error, 5),
         "class_resolutions_angstrom": np.round(states.resolutions_angstrom, 2),
@@ -124,7 +125,7 @@ def _findings(states: States) -> dict[str, Any]:
         "noise_eigenvalues": sorting.noise_eigenvalues,
         "dark": states.dark,
         "diameter_angstrom": round(states.diameter_angstrom, 1),
-        "resolution_angstrom": round(states.width_angstrom / sorting.radius, 2),
+        "resolution_angstrom": round(states.width_angstrom / sorting.max_shell, 2),
         "angle_error_degrees": sorting.angle_error_degrees,
     }
 

@@ -12,7 +12,7 @@ from kindsort.options import (
     ReadOptions,
     flat_options,
 )
-from kindsort.particles.class3d.classify import Settings, check
+from kindsort.particles.class3d.settings import Settings3D, check
 from kindsort.particles.data.geometry import distance_from_centre
 from kindsort.particles.data.images import StackImages
 from kindsort.particles.data.particle_set import ParticleSet
@@ -135,7 +135,7 @@ def _obstacle_to_3d(particles: ParticleSet) -> str | None:
     if not particles.box:  # its stacks are missing, but its table can still be judged
         particles = replace(particles, images=np.broadcast_to(0.0, (len(particles), 64, 64)))
     try:
-        check(particles, Settings())
+        check(particles, Settings3D())
     except InputError as error:
         return _reason(error)
     return None

@@ -104,8 +104,10 @@ class Mixture:
     def centres(self) -> np.ndarray:
         return self.means if self.path is None else self.path @ self.means
 
-    def fit(self, statistics: SufficientStatistics, steps: int, *, covariance_steps: int = 0) -> Self:
-        """Improve the centres by up to `steps` of EM, and again after each step of the covariance."""
+    def fit(
+        self, statistics: SufficientStatistics, steps: int, *, covariance_steps: int = 0
+    ) -> Self:
+        """Improve the means by up to `steps` of EM, and again after each covariance step."""
         mixture, reached = self, -np.inf
         for left in range(covariance_steps, -1, -1):
             marginal, gain = statistics.marginalised(mixture.covariance)
@@ -148,7 +150,9 @@ class Mixture:
         probabilities /= totals
         return probabilities, float((highest + np.log(totals)).sum(dtype=float))
 
-    def _with_updated_means(self, marginal: SufficientStatistics, probabilities: np.ndarray) -> Self:
+    def _with_updated_means(
+        self, marginal: SufficientStatistics, probabilities: np.ndarray
+    ) -> Self:
         k, q = len(probabilities), len(self.covariance)
         sums = (probabilities @ marginal.terms.T).astype(float)
         scores, precisions = sums[:, :q], sums[:, q:].reshape(k, q, q) + 1e-6 * np.eye(q)
@@ -160,11 +164,15 @@ class Mixture:
         means = np.linalg.solve(system.reshape(self.means.size, -1), (self.path.T @ scores).ravel())
         return replace(self, means=means.reshape(-1, q))
 
-    def _with_updated_covariance(self, marginal: SufficientStatistics, probabilities: np.ndarray) -> Self:
+    def _with_updated_covariance(
+        self, marginal: SufficientStatistics, probabilities: np.ndarray
+    ) -> Self:
         """One step of Fisher scoring; EM would crawl where the covariance tends to zero."""
         centre, scatter = self._centre_moments(probabilities)
         misfit = marginal.score - np.einsum("abn,bn->an", marginal.precision, centre)
-        excess = misfit @ misfit.T + _sandwich(marginal.precision, scatter) - marginal.precision.sum(2)
+        excess = (
+            misfit @ misfit.T + _sandwich(marginal.precision, scatter) - marginal.precision.sum(2)
+        )
         flat = marginal.precision.reshape(-1, len(marginal))
         q = len(self.covariance)
         information = (flat @ flat.T).reshape(q, q, q, q).transpose(0, 2, 1, 3).reshape(q * q, -1)

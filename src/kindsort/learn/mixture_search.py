@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from kindsort.learn.mixture import SufficientStatistics, Mixture
+from kindsort.learn.mixture import Mixture, SufficientStatistics
 
 MOST_FOUND_CLASSES = 12
 _SEARCH_POINTS = 20_000
@@ -115,7 +115,10 @@ def _splits_under_covariance(statistics: SufficientStatistics, mixture: Mixture)
     if len(mixture.means) > 1 and len(wide):
         centres = replace(mixture, covariance=0 * mixture.covariance)
         return [
-            replace(_split(statistics.marginalised(mixture.covariance)[0], centres), covariance=mixture.covariance)
+            replace(
+                _split(statistics.marginalised(mixture.covariance)[0], centres),
+                covariance=mixture.covariance,
+            )
         ]
     inverse = np.linalg.pinv(mixture.covariance)
     steps = [axis * np.sqrt(0.8 / (axis @ inverse @ axis)) for axis in wide]

@@ -19,7 +19,7 @@ def charts(states: States) -> dict[str, Chart]:
         "eigenvalues": _eigenvalues(states),
         "fsc": _fsc(states),
     }
-    if states.sorting.judgement.candidates:
+    if states.sorting.selection.candidates:
         figures["evidence"] = _evidence(states)
     if len(states.maps) > 1:
         figures["views"] = _view_map(states)
@@ -157,21 +157,21 @@ def _eigenvalues(states: States) -> Chart:
 
 
 def _evidence(states: States) -> Chart:
-    options = states.sorting.judgement.candidates
-    best, n = max(option.merit for option in options), len(states.particles)
+    options = states.sorting.selection.candidates
+    best, n = max(option.bic for option in options), len(states.particles)
     names = [
         f"Path, {count} knots" if option.mixture.path is not None else f"{count} states"
         for option in options
-        for count in [len(option.mixture.knots)]
+        for count in [len(option.mixture.means)]
     ]
     names[0] = "One cloud"
-    shortfalls = [round((best - option.merit) * n) for option in options]
+    shortfalls = [round((best - option.bic) * n) for option in options]
     bars = {
         "type": "bar",
         "x": names,
         "y": shortfalls,
         "text": [
-            str(value) if option.merit < best else "best"
+            str(value) if option.bic < best else "best"
             for value, option in zip(shortfalls, options, strict=True)
         ],
         "textposition": "outside",

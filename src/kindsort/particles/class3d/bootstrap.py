@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from kindsort.engine.device_arrays import namespace
 from kindsort.engine.held import HeldChunks
-from kindsort.learn.mixture import SufficientStatistics, Mixture
+from kindsort.learn.mixture import Mixture, SufficientStatistics
 from kindsort.particles.class3d import passes
 from kindsort.particles.class3d.chunks import Band
 from kindsort.particles.class3d.limit import Covariance, sampling_weights
@@ -106,7 +106,9 @@ class Bootstrap:
 
     def _without(self, mean: np.ndarray | None) -> HeldChunks:
         n, model = len(self.data), {"band": self.band, "grid": self.grid, "volumes": mean}
-        return self.data.derive(passes.residuals, np.zeros((TERM_ROWS, n)), np.ones((1, n)), **model)
+        return self.data.derive(
+            passes.residuals, np.zeros((TERM_ROWS, n)), np.ones((1, n)), **model
+        )
 
     def _sums(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums = self._residuals.sum(_backproject, counts.astype(np.float32), grid=self.grid)
@@ -153,14 +155,19 @@ def sort_particles(
         misfit = 2 - 2 * products[0, 1] - (alphas * fit.score).sum(0)
         noise = np.median(misfit) / (np.pi * cutoff**2)
         limit = bootstrap.limit()
-        eigenvalues, null = limit.eigenvectors(seed)[0], limit.scrambled(image_ids, seed).eigenvectors(seed)[0]
+        eigenvalues, null = (
+            limit.eigenvectors(seed)[0],
+            limit.scrambled(image_ids, seed).eigenvectors(seed)[0],
+        )
         real = min(int((eigenvalues > threshold(len(data)) * null[0]).sum()), components)
         statistics = SufficientStatistics(fit.precision / noise, fit.score / noise)
         classes = classes or selection.classes
         with threadpool_limits(1):  # its library was loaded after the engine set its limit
             labels = KMeans(classes, n_init=10, random_state=seed % 2**32).fit_predict(alphas.T)
         clusters = Mixture.of_classes(statistics, np.eye(classes)[:, labels])
-        probabilities = clusters.fit(statistics, 0, covariance_steps=5).posterior(statistics).probabilities
+        probabilities = (
+            clusters.fit(statistics, 0, covariance_steps=5).posterior(statistics).probabilities
+        )
     deviations = alphas.std(1) + 1e-30
     scales = deviations.astype(np.float32)
     contrasts = products[0, 1] * lengths[0] / lengths[1]

@@ -20,7 +20,6 @@ _SAMPLES_IN_CHUNK = 2**23  # 100 MB
 _PIXELS_AT_ONCE = 2**19
 
 
-
 class Chunk(NamedTuple):
     """Centred transforms of n particles within the working band."""
 

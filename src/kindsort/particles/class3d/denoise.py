@@ -36,12 +36,14 @@ def filter_locally(
     the filter's mean gain over the precision: each voxel's response to one sample's noise.
     """
     volume, gains = _adapted(grid, spectrum, precision, support, diameter)
-    # The filter itself follows the noise, so it responds more than its gain says. A nudge measures by
+    # The filter itself follows the noise, so it responds more than its gain says. A nudge shows
     # how much (Ramani, Blu and Unser, IEEE Trans. Image Process. 17 (2008) 1540).
     root, probe = np.sqrt(precision), _probe(grid)
     nudge = _NUDGE * probe * (root / np.maximum(precision, 1e-6 * precision.max()))
     change = _adapted(grid, spectrum + nudge, precision, support, diameter)[0] - volume
-    divergence = grid.mean_over_frequencies((grid.forward(change) * probe.conj()).real * root) / _NUDGE
+    divergence = (
+        grid.mean_over_frequencies((grid.forward(change) * probe.conj()).real * root) / _NUDGE
+    )
     excess = np.clip(divergence / grid.mean_over_frequencies(gains), 1, 5)
     return volume, float(excess) * gains / np.maximum(precision, 1e-12)
 

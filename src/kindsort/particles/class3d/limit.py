@@ -68,7 +68,9 @@ class Covariance:
         return values[::-1][:_BLOCK], vectors.T[::-1][:_BLOCK] @ basis
 
     def _backprojected(self, coefficients: np.ndarray) -> np.ndarray:
-        return separated(self.residuals.sum(_backproject, coefficients, grid=self.grid), len(coefficients))[0]
+        return separated(
+            self.residuals.sum(_backproject, coefficients, grid=self.grid), len(coefficients)
+        )[0]
 
     def _volume(self, spectrum: np.ndarray) -> np.ndarray:
         return self.grid.inverse(spectrum * self.gain) * (

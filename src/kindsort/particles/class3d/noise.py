@@ -29,7 +29,9 @@ def survey_noise(particles: ParticleSet, max_shell: int) -> EarlierProcessing:
     disc = half_disc(particles.box, max_shell)
     power = disc.shell_means(np.median(np.abs(disc.transform(images)) ** 2, axis=0))
     # Noise falls off gently, and a filter abruptly.
-    empty = [k for k in range(7, max_shell + 1) if power[k] < _FILTERED_BELOW * power[k - 4 : k].max()]
+    empty = [
+        k for k in range(7, max_shell + 1) if power[k] < _FILTERED_BELOW * power[k - 4 : k].max()
+    ]
     inner = np.quantile(variance[distance < 0.35], 0.25)  # little of this is signal
     masked = edge < _MASKED_BELOW * inner
     excess = inner / np.minimum(variance, inner).mean() if masked else 1.0

@@ -90,7 +90,12 @@ def _reconstruction(data: HeldChunks, grid: Grid, max_shell: int) -> tuple[np.nd
     """The mean's spectrum, and the precision of its noise."""
     n, band = len(data), Band.flat(grid.box, max_shell)
     sums, power = data.sum(
-        passes.gradient, np.zeros((TERM_ROWS, n)), np.ones((1, n)), band=band, grid=grid, volumes=None
+        passes.gradient,
+        np.zeros((TERM_ROWS, n)),
+        np.ones((1, n)),
+        band=band,
+        grid=grid,
+        volumes=None,
     )
     (spectrum,), (weight,) = separated(sums, 1, 1)
     noise = np.maximum(power / n, 1e-9).astype(np.float32)[np.minimum(grid.shell(), max_shell)]

@@ -87,6 +87,8 @@ def sufficient_statistics(
     equations[:, CONTRAST] += np.einsum("aqn,qn->an", equations[:, u:-1], coordinates)
     equations[CONTRAST] /= 1 + nuisances[CONTRAST]
     equations[:, CONTRAST] /= 1 + nuisances[CONTRAST]
-    sample = uncorrected_equations(*(part[..., ::stride] for part in (equations, nuisances, coordinates)))
+    sample = uncorrected_equations(
+        *(part[..., ::stride] for part in (equations, nuisances, coordinates))
+    )
     reduced, slopes = eliminate(equations, nuisances, variances)
     return reduced, slopes.astype(np.float32), sample

@@ -62,7 +62,9 @@ class ComponentSearch:
         noise = excess * covariance.scrambled(image_ids, seed).eigenvectors(seed)[0]
         covariance = replace(covariance, own=excess * covariance.own)
         unit = max(float(noise[0]), 1e-30)
-        return cls(covariance, max_shell, seed, unit, noise / unit, np.empty((0, len(data))))._searched()
+        return cls(
+            covariance, max_shell, seed, unit, noise / unit, np.empty((0, len(data)))
+        )._searched()
 
     def again(self, data: HeldChunks, state: ModelState) -> Self:
         """Search what a later state leaves unexplained."""

@@ -15,8 +15,8 @@ import numpy as np
 import kindsort
 from kindsort.chromosomes.classes import GROUP_OF
 from kindsort.chromosomes.classifying.denver import DenverClassifier
-from kindsort.chromosomes.classifying.evaluation import Answers
-from kindsort.chromosomes.classifying.training import folds
+from kindsort.chromosomes.classifying.evaluation import Predictions
+from kindsort.chromosomes.classifying.examples import folds
 from kindsort.chromosomes.measuring.bands import learn_patterns
 from kindsort.chromosomes.measuring.centromere import ROW_PLACES
 from kindsort.learn import RBFNetwork
@@ -31,7 +31,7 @@ def set_aside(case):
 def pictures(folder, seed, threads):
     result = kindsort.evaluate_chromosomes(folder, seed=seed, threads=threads)
     pairs = zip(result.cells, result.cases, strict=True)
-    return result.figures(), Answers.join(
+    return result.figures(), Predictions.join(
         [cell for cell, case in pairs if set_aside(case)]
     ).figures()
 

@@ -6,7 +6,6 @@ A picture job's floor is to decode its pictures and form its largest matrix prod
 among the cores. Start-up is left out of it, and has a floor of its own.
 """
 
-import runpy
 import sys
 import tempfile
 import warnings
@@ -28,11 +27,13 @@ from kindsort.chromosomes.classes import CENTROMERE_INDEX, LABELS
 from kindsort.chromosomes.classifying.classifier import stack
 from kindsort.chromosomes.io.images import read_grey
 from kindsort.chromosomes.io.model_file import load_model
+from kindsort.chromosomes.io.spread_model import shipped_spread_model
 from kindsort.chromosomes.measuring.bands import PLACES
 from kindsort.chromosomes.measuring.measure import ROWS
 from kindsort.chromosomes.simulate import normal_classes, simulate_cell
 from kindsort.chromosomes.spreads.network import maps_of
 from kindsort.chromosomes.spreads.scene import scene_of
+from kindsort.chromosomes.spreads.simulate import simulate_spread
 from kindsort.engine.resources import available_cores
 from kindsort.learn import LVQ, RBFNetwork, SelfOrganizingMap
 from kindsort.output import run_record
@@ -105,8 +106,7 @@ def cells(folder):
 
 
 def spreads(folder):
-    tests = Path(__file__).parents[1] / "tests"
-    simulate_spread = runpy.run_path(tests / "spreads" / "conftest.py")["simulate_spread"]
+    network = shipped_spread_model().network
     picture = simulate_spread([*normal_classes(male=True), 20], np.random.default_rng(21))[0]
     kindsort.karyotype(picture, folder / "out")
     for scale in (0.5, 1, 2):
@@ -114,7 +114,8 @@ def spreads(folder):
         Image.fromarray(picture).resize((side, side), Image.Resampling.BICUBIC).save(path)
         times = timed("karyotype", path, folder / "out")
         with threadpool_limits(1):
-            least = seconds(read_grey, path) + seconds(maps_of, scene_of(read_grey(path), False))
+            scene = scene_of(read_grey(path), False)
+            least = seconds(read_grey, path) + seconds(maps_of, scene, network)
         found = pd.read_csv(folder / "out" / "cells.csv").karyotype[0]
         print(f"karyotype, a 47,XY,+21 spread of {side} px: {times}, floor {least:.2f} s; {found}")
 

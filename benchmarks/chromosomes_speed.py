@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 import kindsort
 from kindsort.chromosomes.classes import GROUP_OF
 from kindsort.chromosomes.classifying.classifier import three_features
-from kindsort.chromosomes.classifying.training import folds
+from kindsort.chromosomes.classifying.examples import folds
 from kindsort.chromosomes.io.labelled import read_examples
 from kindsort.chromosomes.measuring.bands import learn_patterns, whole_strip
 from kindsort.chromosomes.measuring.centromere import learn_finder
@@ -75,7 +75,7 @@ def race(task, table, labels, held, rbf):
 
 def time_training(folder):
     with Engine(1) as engine:
-        examples = read_examples(folder, engine, turn_seed=0)
+        examples = read_examples(folder, engine, rotation_seed=0)
     rng = np.random.default_rng(0)
     held, strips = folds(examples.cases, 2, rng) == 0, examples.upright()
     sizes = examples.sizes.copy()

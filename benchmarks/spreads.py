@@ -19,9 +19,10 @@ from scipy.optimize import linear_sum_assignment
 from spreads_truth import SURE_MATCH, Truth, is_set_aside, load_truth
 
 import kindsort
-from kindsort.chromosomes.cases.corrections import COLUMNS, DISCARD, landmarks
+from kindsort.chromosomes.cases.corrections import DISCARD, landmarks
 from kindsort.chromosomes.classes import LABELS, iscn
 from kindsort.chromosomes.classifying.cell import Cell
+from kindsort.chromosomes.io.corrections import COLUMNS
 from kindsort.chromosomes.io.images import read_grey
 from kindsort.chromosomes.io.labelled import read_classes
 from kindsort.chromosomes.io.model_file import load_model

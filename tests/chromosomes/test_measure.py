@@ -4,12 +4,13 @@ from PIL import Image
 
 from kindsort import InputError
 from kindsort.chromosomes.classes import CENTROMERE_INDEX
+from kindsort.chromosomes.classifying.examples import summarise
 from kindsort.chromosomes.classifying.polarity import upside_down
-from kindsort.chromosomes.io.images import are_light, measure_single, read_grey
-from kindsort.chromosomes.io.labelled import summarise
+from kindsort.chromosomes.io.images import read_grey
 from kindsort.chromosomes.io.model_file import load_model
 from kindsort.chromosomes.measuring.centromere import short_arm_share
 from kindsort.chromosomes.measuring.measure import LANES, measure
+from kindsort.chromosomes.measuring.single import are_light, measure_single
 from kindsort.chromosomes.simulate import simulate_chromosome
 
 

@@ -127,7 +127,7 @@ def test_discriminants_of_a_wide_table_equal_those_of_its_rows_repeated():
 
 def test_extending_learns_a_new_region_and_keeps_the_old(moons):
     train, test, train_labels, test_labels = moons
-    settings, rng = rbf_training.Settings(), np.random.default_rng(0)
+    settings, rng = rbf_training.RbfSettings(), np.random.default_rng(0)
     old, _ = rbf_training.train(train, train_labels, 2, settings, rng)
     new = rbf_training.extend(old, train + 5, 1 - train_labels, settings, rng)
     assert (new.outputs(test).argmax(1) == test_labels).mean() > 0.95

@@ -9,10 +9,12 @@ from scipy import ndimage
 import kindsort
 from kindsort import InputError
 from kindsort.chromosomes.classes import LABELS
+from kindsort.chromosomes.io.spread_model import shipped_spread_model
 from kindsort.chromosomes.spreads.carving import Carver
-from kindsort.chromosomes.spreads.choosing import Puzzle
-from kindsort.chromosomes.spreads.network import LAYERS, _convolve, _weights, maps_of
+from kindsort.chromosomes.spreads.choosing import TrackProgram
+from kindsort.chromosomes.spreads.network import LAYERS, _convolve, maps_of
 from kindsort.chromosomes.spreads.scene import Scene
+from kindsort.chromosomes.spreads.simulate import simulate_spread
 from kindsort.chromosomes.spreads.tracing import trace
 
 
@@ -50,12 +52,12 @@ def test_any_magnification_depth_and_contrast(spread, male, zoom):
     assert found_and_labelled(cell, spread[1][:, places][:, :, places], male) >= 44
 
 
-def test_a_trisomy_is_not_explained_away(simulate_spread, male):
+def test_a_trisomy_is_not_explained_away(male):
     picture, _ = simulate_spread([*male, 20], np.random.default_rng(1), crossing=0)
     assert cell_of(picture).karyotype == "47,XY,+21"
 
 
-def test_a_heap_flags_the_cell_and_says_where(simulate_spread, male):
+def test_a_heap_flags_the_cell_and_says_where(male):
     picture, masks = simulate_spread(male, np.random.default_rng(2), touching=0, crossing=0)
     heaped = picture.copy()
     y, x = (round(place) for place in ndimage.center_of_mass(masks[0]))
@@ -103,7 +105,7 @@ def test_a_crossing_is_followed_and_left_out_of_the_bands():
     bars = [(abs(y) < 6) & (abs(x) < 50), (abs(x) < 6) & (abs(y) < 50)]
     stain = ndimage.gaussian_filter((bars[0] | bars[1]) + 0.4 * (bars[0] & bars[1]), 0.7)
     scene = Scene(stain.astype(np.float32), stain > 0.3, 12.0)
-    maps = maps_of(scene)
+    maps = maps_of(scene, shipped_spread_model().network)
     straight = [t.axis for t in trace(maps) if np.ptp(t.axis, axis=0).max() > 42]
     assert sorted(np.ptp(axis, axis=0).argmax() for axis in straight) == [0, 1]
     carver = Carver(scene, maps)
@@ -117,29 +119,29 @@ def test_a_crossing_is_followed_and_left_out_of_the_bands():
 def test_the_cell_decides_between_cuts(male):
     # One object is a third chromosome 9 or, a little less likely, the missing 21 and 22.
     rest = [index for place, index in enumerate(male) if place not in (20, 21)]
-    worths = np.full((47, 24), -30.0)
-    worths[np.arange(47), [*rest, 8, 20, 21]] = [*[5] * 44, 3, 1, 1]
+    log_gains = np.full((47, 24), -30.0)
+    log_gains[np.arange(47), [*rest, 8, 20, 21]] = [*[5] * 44, 3, 1, 1]
     clash = np.eye(47, dtype=bool)
     clash[44, 45:] = clash[45:, 44] = True
-    puzzle = Puzzle(worths, clash, complete=True)
-    best = puzzle.solve()
+    program = TrackProgram(log_gains, clash, complete=True)
+    best = program.solve()
     assert best.tracks.tolist() == [*range(44), 45, 46]
-    assert puzzle.solve(unlike=best.classes).worth < best.worth
+    assert program.solve(unlike=best.classes).log_probability < best.log_probability
 
 
 @pytest.mark.parametrize("name", ["middle_in", "wide"])
 def test_convolutions_agree_with_scipy(name):
-    layer = LAYERS[name]
+    layer, weights = LAYERS[name], shipped_spread_model().network
     image = np.random.default_rng(0).standard_normal((8, 10, layer.inputs), np.float32)
     kernel = np.zeros((2 * layer.dilation + 1,) * 2 + (layer.inputs,))
-    kernel[:: layer.dilation, :: layer.dilation] = _weights()[name][..., 1]
+    kernel[:: layer.dilation, :: layer.dilation] = weights[name][..., 1]
     sums = sum(
         ndimage.correlate(image[..., k], kernel[..., k], mode="constant")
         for k in range(layer.inputs)
     )
-    expected = (sums + _weights()[f"{name}.bias"][1]).clip(0)[:: layer.stride, :: layer.stride]
+    expected = (sums + weights[f"{name}.bias"][1]).clip(0)[:: layer.stride, :: layer.stride]
     assert expected.any()
-    np.testing.assert_allclose(_convolve(name, image)[..., 1], expected, atol=1e-4)
+    np.testing.assert_allclose(_convolve(weights, name, image)[..., 1], expected, atol=1e-4)
 
 
 def test_a_raw_spread_from_another_laboratory(shared_data, tmp_path):

@@ -10,8 +10,9 @@ from selenium.webdriver.support.select import Select
 
 import kindsort
 from kindsort import InputError
-from kindsort.chromosomes.cases.corrections import COLUMNS, landmarks, read_corrections
+from kindsort.chromosomes.cases.corrections import landmarks
 from kindsort.chromosomes.classes import LABELS, iscn
+from kindsort.chromosomes.io.corrections import COLUMNS, read_corrections
 from kindsort.chromosomes.simulate import simulate_cell
 
 NAME = '=a "b", <i>c&d'

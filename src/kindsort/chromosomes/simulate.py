@@ -47,7 +47,7 @@ def normal_classes(male: bool) -> list[int]:
 def simulate_cell(
     classes: Sequence[int], rng: np.random.Generator, pixels_per_megabase: float = 0.55
 ) -> list[np.ndarray]:
-    """A uint8 picture, dark on white, of each class given, bent and turned at random."""
+    """A uint8 picture, dark on white, of each class given, bent and rotated at random."""
     stretch = np.exp(rng.normal(0, 0.08))
     return [
         simulate_chromosome(
@@ -65,7 +65,7 @@ def simulate_chromosome(
     degrees: float = 0.0,
     bend: float = 0.0,
 ) -> np.ndarray:
-    """One class, with the p arm up at 0 degrees. A chromosome 1 would turn by `bend` radians."""
+    """One class, with the p arm up at 0 degrees. A chromosome 1 would curve by `bend` radians."""
     length = _MEGABASES[index] * stretch * np.exp(rng.normal(0, 0.025))
     reach = int((length / 2 + 25) * pixels_per_megabase)
     y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1] / pixels_per_megabase

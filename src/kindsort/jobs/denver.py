@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kindsort.chromosomes.classes import GROUP_OF, GROUPS
-from kindsort.chromosomes.classifying.classifier import Model, three_features
+from kindsort.chromosomes.classifying.classifier import ChromosomeModel, three_features
 from kindsort.chromosomes.classifying.denver import DenverClassifier
 from kindsort.chromosomes.classifying.evaluation import confusion
-from kindsort.chromosomes.classifying.training import Examples, folds
+from kindsort.chromosomes.classifying.examples import Examples, folds
 from kindsort.chromosomes.io.labelled import labels_file, read_examples
 from kindsort.chromosomes.io.measurements import COLUMNS, read_measurements
 from kindsort.chromosomes.io.model_file import load_model
@@ -24,7 +24,7 @@ from kindsort.report.chromosome_errors import write_errors
 from kindsort.tables import read_table
 
 if TYPE_CHECKING:
-    from kindsort.chromosomes.classifying.protocol import Outcome
+    from kindsort.chromosomes.classifying.protocol import ClassifierOutcome
 
 _FEWEST_PER_GROUP = 12
 
@@ -43,7 +43,7 @@ class Comparison:
     """The true group indices, and each classifier's outcome by its name."""
 
     truth: np.ndarray
-    outcomes: "dict[str, Outcome]"
+    outcomes: "dict[str, ClassifierOutcome]"
 
     def figures(self) -> dict[str, tuple[int, int]]:
         """Each classifier's errors, and the number of chromosomes."""
@@ -63,7 +63,7 @@ def denver(
     output: PathArg | None = None,
     *,
     train: PathArg | None = None,
-    model: PathArg | Model | None = None,
+    model: PathArg | ChromosomeModel | None = None,
     seed: int = 0,
     overwrite: bool = False,
 ) -> DenverGroups:
@@ -73,7 +73,7 @@ def denver(
     """
     if train and model:
         raise InputError("--train", "it replaces the network of --model", "Give only one of them")
-    model_path = None if isinstance(model, Model) else model
+    model_path = None if isinstance(model, ChromosomeModel) else model
     if output is not None:
         inputs = [path for path in (table, train, model_path) if path]
         check_folder(output, overwrite=overwrite, inputs=inputs)
@@ -86,7 +86,7 @@ def denver(
         classifier = DenverClassifier.train(known.values, truth, known.cells, rng)
     else:
         classifier = DenverClassifier.of(next(iter(load_model(model).bandings.values())))
-        values = classifier.tame_density(values, rows.cells)
+        values = classifier.limit_density_range(values, rows.cells)
     probabilities = classifier.network.probabilities(classifier.normalise(values, rows.cells))
     result = DenverGroups([GROUPS[index] for index in probabilities.argmax(1)], probabilities)
     if output is not None:

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.chromosomes.classes import CLASSES, LABELS
-from kindsort.chromosomes.classifying import training
-from kindsort.chromosomes.classifying.classifier import Model
-from kindsort.chromosomes.classifying.evaluation import Answers, answer_cell, confusion
+from kindsort.chromosomes.classifying.classifier import ChromosomeModel
+from kindsort.chromosomes.classifying.evaluation import Predictions, confusion, predict_cell
+from kindsort.chromosomes.classifying.examples import Examples
+from kindsort.chromosomes.classifying.examples import folds as case_folds
+from kindsort.chromosomes.classifying.training import train_banding
 from kindsort.chromosomes.io.labelled import labels_file, read_examples
 from kindsort.chromosomes.io.model_file import load_model
 from kindsort.engine import Engine, Progress, no_progress
@@ -25,16 +27,16 @@ _BYTES_PER_CHROMOSOME = 75_000
 class Evaluation:
     """The answers for each cell, and its case."""
 
-    cells: list[Answers]
+    cells: list[Predictions]
     cases: list[str]
 
     def figures(self) -> dict[str, tuple[int, int]]:
         """Each figure as a count and the number that it is out of."""
-        return Answers.join(self.cells).figures()
+        return Predictions.join(self.cells).figures()
 
     def confusions(self) -> dict[str, np.ndarray]:
         """(24, 24) counts, a row for each true class."""
-        answers = Answers.join(self.cells)
+        answers = Predictions.join(self.cells)
         ways = {"Assigned within the cell": answers.in_cell, "Each alone": answers.alone}
         return {name: confusion(answers.truth, way, CLASSES) for name, way in ways.items()}
 
@@ -43,7 +45,7 @@ def evaluate_chromosomes(
     labels: PathArg,
     output: PathArg | None = None,
     *,
-    model: PathArg | Model | None = None,
+    model: PathArg | ChromosomeModel | None = None,
     folds: int = 5,
     turn: bool = True,
     seed: int = 0,
@@ -53,7 +55,7 @@ def evaluate_chromosomes(
 ) -> Evaluation:
     """Test a `model` (a file, or "shipped") on a labels.csv; without one, cross-validate by case.
 
-    With `turn`, every picture is first turned at random, so that upright ones give nothing away.
+    With `turn`, every picture is first rotated at random, so that upright ones give nothing away.
     """
     table = labels_file(Path(labels))
     model_name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
@@ -66,7 +68,7 @@ def evaluate_chromosomes(
         trials = [(given, examples)] if given else _cross(examples, table, folds, seed, engine)
         cells = [(trained, cell) for trained, held in trials for cell in held.by_cell()]
         with engine.stage("Testing"):
-            answers = engine.map(answer_cell, [cell for _, cell in cells], [m for m, _ in cells])
+            answers = engine.map(predict_cell, [cell for _, cell in cells], [m for m, _ in cells])
     result = Evaluation(answers, [str(cell.cases[0]) for _, cell in cells])
     if output is not None:
         record = {
@@ -86,15 +88,15 @@ def evaluate_chromosomes(
 
 
 def _cross(
-    examples: training.Examples, table: Path, count: int, seed: int, engine: Engine
-) -> list[tuple[Model, training.Examples]]:
+    examples: Examples, table: Path, count: int, seed: int, engine: Engine
+) -> list[tuple[ChromosomeModel, Examples]]:
     """For each fold, the model trained on the others, and the fold."""
     cases = len(set(examples.cases))
     if not 2 <= count <= cases:
         cause = f"{cases} cases cannot fill {count} folds"
         raise InputError(table, cause, "Give --folds from 2 to the number of cases, or a --model")
     rng = np.random.default_rng(seed)
-    fold = training.folds(examples.cases, count, rng)
+    fold = case_folds(examples.cases, count, rng)
     parts = [examples.take(fold != index) for index in range(count)]
     for part in parts:
         check_enough(part, f"{table}, less one fold")
@@ -102,5 +104,8 @@ def _cross(
         engine.stage("Training"),
         engine.using(bytes_per_call=_BYTES_PER_CHROMOSOME * len(examples)),
     ):
-        bandings = engine.map(training.train_banding, parts, rng.spawn(count))
-    return [(Model({"own": one}), examples.take(fold == at)) for at, one in enumerate(bandings)]
+        bandings = engine.map(train_banding, parts, rng.spawn(count))
+    return [
+        (ChromosomeModel({"own": one}), examples.take(fold == at))
+        for at, one in enumerate(bandings)
+    ]

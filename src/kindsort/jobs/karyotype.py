@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from kindsort.chromosomes.cases.corrections import CorrectedCell, Corrections, read_corrections
+from kindsort.chromosomes.cases.corrections import CorrectedCell, Corrections
 from kindsort.chromosomes.classifying.cell import Call, Cell
-from kindsort.chromosomes.classifying.classifier import Model
+from kindsort.chromosomes.classifying.classifier import ChromosomeModel
+from kindsort.chromosomes.io.cells import Source, read_cell
+from kindsort.chromosomes.io.corrections import read_corrections
 from kindsort.chromosomes.io.model_file import load_model
-from kindsort.chromosomes.io.reading import Source, read_cell
 from kindsort.chromosomes.sharing import over_cells
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
@@ -58,7 +59,7 @@ def karyotype(
     cells: PathArg | np.ndarray | Sequence[CellArg] | Mapping[str, CellArg],
     output: PathArg | None = None,
     *,
-    model: PathArg | Model | None = None,
+    model: PathArg | ChromosomeModel | None = None,
     corrections: PathArg | None = None,
     threads: int | None = None,
     overwrite: bool = False,
@@ -76,9 +77,9 @@ def karyotype(
     if output is not None:
         inputs = [*paths, *model_paths, *([corrections] if corrections else [])]
         check_folder(output, overwrite=overwrite, inputs=inputs)
-    verdicts = None if corrections is None else read_corrections(corrections)
-    if verdicts:
-        verdicts.check_cells(list(sources))
+    reviewed = None if corrections is None else read_corrections(corrections)
+    if reviewed:
+        reviewed.check_cells(list(sources))
     loaded = load_model(model)
     with Engine(threads, progress) as engine, engine.stage("Classifying"):
         # A picture may be a whole spread, which takes as long as several folders.
@@ -88,7 +89,7 @@ def karyotype(
             list(sources),
             list(sources.values()),
             model=loaded,
-            corrections=verdicts,
+            corrections=reviewed,
             draw=output is not None,
         )
     result = Karyotypes([outcome.cell for outcome in outcomes])
@@ -135,16 +136,16 @@ def _named(cells: Any) -> dict[str, Source]:
 
 
 def _run_cell(
-    name: str, source: Source, model: Model, corrections: Corrections | None, draw: bool
+    name: str, source: Source, model: ChromosomeModel, corrections: Corrections | None, draw: bool
 ) -> _Outcome:
     try:
-        reading = read_cell(source, name, model)
+        analysed = read_cell(source, name, model)
     except (OSError, ValueError, ArithmeticError, LookupError) as fault:  # the batch goes on
         unforeseen = InputError(name, f"it could not be analysed ({fault})", "Check its pictures")
         error = fault if isinstance(fault, InputError) else unforeseen
         return _Outcome(Cell(name, [], "", [str(error).rstrip(".")]), error=error)
-    cell = corrections.apply(reading.cell) if corrections else reading.cell
-    return _Outcome(cell, view_of(replace(reading, cell=cell)) if draw else None)
+    cell = corrections.apply(analysed.cell) if corrections else analysed.cell
+    return _Outcome(cell, view_of(replace(analysed, cell=cell)) if draw else None)
 
 
 def _row(cell: Cell, call: Call) -> dict[str, Any]:

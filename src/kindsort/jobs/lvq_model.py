@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kindsort.archives import load_archive, save_archive
+from kindsort.archives import ModelFormat
 from kindsort.output import PathArg
 from kindsort.particles.class2d.average import Sorter
 from kindsort.particles.class2d.layout import Layout
@@ -15,16 +15,14 @@ from kindsort.particles.data.stack import LARGEST_BOX, SMALLEST_BOX
 from kindsort.particles.lvq.supervised import Features, ParticleModel, Prototypes
 from kindsort.particles.preprocess.survey import Survey
 
-FILE_NAME, FORMAT = "model.npz", 1
-_KIND = "kindsort lvq"
+FILE_NAME = "model.npz"
+_FORMAT = ModelFormat("kindsort lvq", version=1)
 
 
 def save_model(path: Path, model: ParticleModel) -> None:
     preparation, sorter = model.features.preparation, model.features.sorter
     survey, prototypes = preparation.survey, model.prototypes
     settings = {
-        "kind": _KIND,
-        "format": FORMAT,
         "labels": model.labels,
         "box": preparation.box,
         "pixel_size": model.pixel_size_angstrom,
@@ -39,7 +37,7 @@ def save_model(path: Path, model: ParticleModel) -> None:
     if sorter:
         arrays |= {key: getattr(sorter.references, name) for key, name in _REFERENCE_ARRAYS.items()}
         arrays |= {f"map_{name}": array for name, array in sorter.layout._asdict().items()}
-    save_archive(path, settings, arrays)
+    _FORMAT.save(path, settings, arrays)
 
 
 _REFERENCE_ARRAYS = {
@@ -55,7 +53,7 @@ def model_path(source: PathArg) -> Path:
 
 
 def load_model(path: Path) -> ParticleModel:
-    return load_archive(path, _KIND, FORMAT, _rebuilt)
+    return _FORMAT.load(path, _rebuilt)
 
 
 def _rebuilt(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ParticleModel:

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.chromosomes.classes import CLASSES, LABELS, X
-from kindsort.chromosomes.classifying.classifier import Model
-from kindsort.chromosomes.classifying.training import Examples, train_banding
+from kindsort.chromosomes.classifying.classifier import ChromosomeModel
+from kindsort.chromosomes.classifying.examples import Examples
+from kindsort.chromosomes.classifying.training import train_banding
 from kindsort.chromosomes.io.labelled import labels_file, read_examples
 from kindsort.chromosomes.io.model_file import load_model, save_model
 from kindsort.engine import Engine, Progress, no_progress
@@ -26,12 +27,12 @@ def train_chromosomes(
     output: PathArg | None = None,
     *,
     bandings: Sequence[str] | None = None,
-    update: PathArg | Model | None = None,
+    update: PathArg | ChromosomeModel | None = None,
     seed: int = 0,
     threads: int | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
-) -> Model:
+) -> ChromosomeModel:
     """Train on one or more labels.csv, and write the model to `output`.
 
     `bandings` names each table's staining; tables of one name train one classifier. `update` is a
@@ -45,7 +46,7 @@ def train_chromosomes(
         raise InputError("--banding", cause, "Give it once for each table, or not at all")
     if output is not None:
         check_file(output, overwrite=overwrite, inputs=tables)
-    start = Model({}) if update is None else load_model(update)
+    start = ChromosomeModel({}) if update is None else load_model(update)
 
     with Engine(threads, progress) as engine:
         sets: dict[str, list[Examples]] = {}
@@ -64,7 +65,7 @@ def train_chromosomes(
                 name: train_banding(examples, rng, start.bandings.get(name), engine.map_threads)
                 for (name, examples), rng in zip(joined.items(), rngs, strict=True)
             }
-    model = Model(start.bandings | trained)
+    model = ChromosomeModel(start.bandings | trained)
     if output is not None:
         with new_file(output, overwrite=overwrite) as draft:
             save_model(draft, model)
@@ -88,7 +89,7 @@ def check_enough(examples: Examples, source: PathArg, updating: bool = False) ->
         )
 
 
-def _closest_banding(model: Model, examples: Examples) -> str:
+def _closest_banding(model: ChromosomeModel, examples: Examples) -> str:
     if not model.bandings:
         return "own"
     votes = (model.context(cell.strips, cell.sizes).name for cell in examples.by_cell()[:20])

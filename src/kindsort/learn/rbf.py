@@ -121,7 +121,7 @@ class RBFNetwork(ClassifierMixin, BaseEstimator):
         held = np.zeros(len(labels), bool)
         for label in np.unique(labels):
             held[self._rng.permutation(np.flatnonzero(labels == label))[4::5]] = True
-        network, self._evidence = rbf_training.train(
+        network, self._equations = rbf_training.train(
             table[~held], labels[~held], len(self.classes_), settings, self._rng
         )
         judges = held if held.any() else ~held
@@ -133,7 +133,7 @@ class RBFNetwork(ClassifierMixin, BaseEstimator):
     def _learn(self, table: np.ndarray, labels: np.ndarray) -> None:
         points = self.network_.project(table)
         self.network_ = rbf_training.learn(
-            self.network_, self._evidence, points, labels, self._settings(), self._rng
+            self.network_, self._equations, points, labels, self._settings(), self._rng
         )
 
     def _indices(self, names: np.ndarray) -> np.ndarray:
@@ -141,7 +141,7 @@ class RBFNetwork(ClassifierMixin, BaseEstimator):
             raise ValueError(f"y holds {unknown[0]!r}, which is not among the classes")
         return np.searchsorted(self.classes_, names)
 
-    def _settings(self) -> rbf_training.Settings:
+    def _settings(self) -> rbf_training.RbfSettings:
         values = self.get_params()
         del values["random_state"]
         for name, choices in _CHOICES.items():
@@ -156,4 +156,4 @@ class RBFNetwork(ClassifierMixin, BaseEstimator):
             if values[name] is not None:
                 limits = {"min_val": 0, "max_val": most, "include_boundaries": "neither"}
                 check_scalar(values[name], name, Real, **limits)
-        return rbf_training.Settings(**values)
+        return rbf_training.RbfSettings(**values)

@@ -20,7 +20,7 @@ _REHEARSED_ROWS_PER_UNIT = 12
 
 
 @dataclass(frozen=True)
-class Settings:
+class RbfSettings:
     """As the parameters of `RBFNetwork`."""
 
     centres_per_class: int | None = None
@@ -37,7 +37,7 @@ class Settings:
     epochs: int = 20
 
 
-class Evidence:
+class NormalEquations:
     """The normal equations of the output layer over all rows so far."""
 
     def __init__(self, network: Network) -> None:
@@ -79,10 +79,10 @@ def train(
     table: np.ndarray,
     labels: np.ndarray,
     classes: int,
-    settings: Settings,
+    settings: RbfSettings,
     rng: np.random.Generator,
-) -> tuple[Network, Evidence]:
-    """A network, not yet calibrated, and the evidence with which it can `learn` more rows."""
+) -> tuple[Network, NormalEquations]:
+    """A network, not yet calibrated, and the normal equations, with which to `learn` more rows."""
     origin = table.mean(0)
     points = table - origin
     metric = _metric(points, labels, settings).astype(table.dtype)
@@ -92,23 +92,23 @@ def train(
         units = rbf_units.tune_centres(units, points, np.eye(classes)[labels], settings.ridge)
     weights = np.zeros((len(units.centres), classes), table.dtype)
     network = Network(origin, metric, units, weights, weights[0].copy())
-    evidence = Evidence(network)
-    return learn(network, evidence, points, labels, settings, rng), evidence
+    equations = NormalEquations(network)
+    return learn(network, equations, points, labels, settings, rng), equations
 
 
 def learn(
     network: Network,
-    evidence: Evidence,
+    equations: NormalEquations,
     points: np.ndarray,
     labels: np.ndarray,
-    settings: Settings,
+    settings: RbfSettings,
     rng: np.random.Generator,
 ) -> Network:
     """The network after its output layer has seen these projected rows too."""
     targets = np.eye(len(network.biases), dtype=points.dtype)[labels]
     if settings.solver == "pinv":
-        evidence.add(points, targets)
-        return evidence.solve(network, settings.ridge)
+        equations.add(points, targets)
+        return equations.solve(network, settings.ridge)
     responses = np.column_stack([network.units.respond(points), np.ones_like(points[:, 0])])
     weights = np.vstack([network.weights, network.biases])
     for rate in np.linspace(settings.learning_rate, 0, settings.epochs, endpoint=False):
@@ -126,10 +126,10 @@ def extend(
     network: Network,
     table: np.ndarray,
     labels: np.ndarray,
-    settings: Settings,
+    settings: RbfSettings,
     rng: np.random.Generator,
 ) -> Network:
-    """Learn new rows with added units, when the old rows and their evidence are gone.
+    """Learn new rows with added units, when the old rows and their equations are gone.
 
     Points drawn around the old units, labelled by the old network, stand in for the old rows.
     """
@@ -141,9 +141,9 @@ def extend(
     rehearsed = (centres + spread * rng.standard_normal(centres.shape)).astype(points.dtype)
     units = Units(np.vstack([old.centres, new.centres]), np.r_[old.precisions, new.precisions])
     grown = replace(network, units=units, weights=np.zeros((len(units.centres), 0)))
-    evidence = Evidence(grown)
-    evidence.add(rehearsed, old.respond(rehearsed) @ network.weights + network.biases)
-    return learn(grown, evidence, points, labels, settings, rng)
+    equations = NormalEquations(grown)
+    equations.add(rehearsed, old.respond(rehearsed) @ network.weights + network.biases)
+    return learn(grown, equations, points, labels, settings, rng)
 
 
 def discriminants(centred: np.ndarray, labels: np.ndarray, shrinkage: float) -> np.ndarray:
@@ -167,9 +167,9 @@ def discriminants(centred: np.ndarray, labels: np.ndarray, shrinkage: float) -> 
         solved = (means / ridge).T - scaled.T @ inner
     else:
         solved = _solve(within, ridge, means.T)
-    powers, turns = np.linalg.eigh(means @ solved)
+    powers, rotation = np.linalg.eigh(means @ solved)
     kept = max(1, min(len(means) - 1, centred.shape[1]))
-    return solved @ turns[:, -kept:] / np.sqrt(powers[-kept:].clip(1e-12))
+    return solved @ rotation[:, -kept:] / np.sqrt(powers[-kept:].clip(1e-12))
 
 
 def _solve(gram: np.ndarray, ridge: np.ndarray | float, right: np.ndarray) -> np.ndarray:
@@ -178,7 +178,7 @@ def _solve(gram: np.ndarray, ridge: np.ndarray | float, right: np.ndarray) -> np
     return linalg.cho_solve(linalg.cho_factor(gram, check_finite=False), right)
 
 
-def _metric(centred: np.ndarray, labels: np.ndarray, settings: Settings) -> np.ndarray:
+def _metric(centred: np.ndarray, labels: np.ndarray, settings: RbfSettings) -> np.ndarray:
     if settings.metric == "discriminant":
         return discriminants(centred, labels, settings.shrinkage)
     if settings.metric == "euclidean":
@@ -187,7 +187,7 @@ def _metric(centred: np.ndarray, labels: np.ndarray, settings: Settings) -> np.n
 
 
 def _place_units(
-    points: np.ndarray, labels: np.ndarray, settings: Settings, rng: np.random.Generator
+    points: np.ndarray, labels: np.ndarray, settings: RbfSettings, rng: np.random.Generator
 ) -> Units:
     groups = [points[labels == label] for label in np.unique(labels)]
     place, centres = PLACERS[settings.centres], []
@@ -200,7 +200,7 @@ def _place_units(
     )
 
 
-def _width_factor(points: np.ndarray, settings: Settings) -> float:
+def _width_factor(points: np.ndarray, settings: RbfSettings) -> float:
     if settings.width_rule == "neighbours":
         return settings.width_factor or 1.0
     # In few dimensions members lie close to their centre, and units must reach further to overlap.

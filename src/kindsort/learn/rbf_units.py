@@ -84,18 +84,18 @@ def tune_centres(units: Units, points: np.ndarray, targets: np.ndarray, ridge: f
     """Move the centres down the gradient of the output error, solving the weights at each step."""
     size = points.shape[1]
     points, targets = points.astype(float), targets - targets.mean(0)
-    price = max(ridge, 1e-6) * len(points) * units.respond(points).var(0).mean() + 1e-12
+    penalty = max(ridge, 1e-6) * len(points) * units.respond(points).var(0).mean() + 1e-12
 
     def error(flat: np.ndarray) -> tuple[float, np.ndarray]:
         centres = flat.reshape(-1, size)
         responses = Units(centres, units.precisions).respond(points)
         centred = responses - responses.mean(0)
-        gram = centred.T @ centred + price * np.eye(len(centres))
+        gram = centred.T @ centred + penalty * np.eye(len(centres))
         weights = linalg.cho_solve(linalg.cho_factor(gram), centred.T @ targets)
-        misses = centred @ weights - targets
-        blame = misses @ weights.T * responses
-        pull = blame.T @ points - blame.sum(0)[:, None] * centres
-        loss = ((misses**2).sum() + price * (weights**2).sum()) / 2
+        errors = centred @ weights - targets
+        deltas = errors @ weights.T * responses
+        pull = deltas.T @ points - deltas.sum(0)[:, None] * centres
+        loss = ((errors**2).sum() + penalty * (weights**2).sum()) / 2
         if units.precisions.ndim == 3:
             return loss, np.matvec(units.precisions, pull).ravel()
         return loss, (units.precisions.reshape(len(pull), -1) * pull).ravel()

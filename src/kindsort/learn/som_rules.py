@@ -79,7 +79,7 @@ def train_online(
 def _mixtures(
     dots: np.ndarray, gram: np.ndarray, norms: np.ndarray, pulls: np.ndarray, level: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(nodes,) share of each old code and (steps, nodes) share of each row; spoils its input."""
+    """Weights (nodes,) of the old codes and (steps, nodes) of the rows. Overwrites its input."""
     steps, nodes = dots.shape
     taken = np.empty_like(dots)
     for step in range(steps):

@@ -9,16 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from kindsort.chromosomes.cases.corrections import (
-    COLUMNS,
-    DISCARD,
-    UNCHECKED,
-    CorrectedCell,
-    landmarks,
-)
+from kindsort.chromosomes.cases.analysis import AnalysedCell
+from kindsort.chromosomes.cases.corrections import DISCARD, UNCHECKED, CorrectedCell, landmarks
 from kindsort.chromosomes.classifying.cell import Call, Cell
 from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
-from kindsort.chromosomes.io.reading import Reading
+from kindsort.chromosomes.io.corrections import COLUMNS
 from kindsort.report.karyogram import ROWS, karyogram_png, uprights
 from kindsort.report.page import write_page
 
@@ -51,12 +46,12 @@ class View:
     sheet: str
     spread: str
     size: tuple[int, ...]
-    troubles: list[tuple[int, int, int, int]]
+    doubtful_boxes: list[tuple[int, int, int, int]]
 
 
-def view_of(reading: Reading) -> View:
+def view_of(analysed: AnalysedCell) -> View:
     """Draw a cell, so that its full picture need not be kept."""
-    cell = reading.cell
+    cell = analysed.cell
     discarded = cell.discarded if isinstance(cell, CorrectedCell) else []
     calls = [*cell.calls, *discarded]
     drawn = uprights(calls)
@@ -72,11 +67,11 @@ def view_of(reading: Reading) -> View:
         places = marks.round().astype(int).tolist()
         tiles.append(Tile(call, label, left, width, height, centromere, places, _outline(call)))
     sheet_url = _data_url(sheet if cell.light else 1 - sheet, max(sheet.shape))
-    if (picture := reading.picture) is None:
+    if (picture := analysed.picture) is None:
         return View(png, tiles, sheet_url, "", (), [])
     low, high = np.percentile(picture[::3, ::3], (0.05, 99.95))
     spread = _data_url((picture - low) / max(high - low, 1e-12), _MOST_SIDE)
-    return View(png, tiles, sheet_url, spread, picture.shape[::-1], reading.troubles)
+    return View(png, tiles, sheet_url, spread, picture.shape[::-1], analysed.doubtful_boxes)
 
 
 def write_report(path: Path, cells: Sequence[Cell], views: Sequence[View | None]) -> None:

@@ -1,21 +1,17 @@
-"""Reads the corrections that the report's review view saves, and applies them to cells."""
+"""Applies a reviewer's corrections to classified cells."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import PureWindowsPath
 
 import numpy as np
 
-from kindsort.chromosomes.classes import LABELS, class_index, iscn
+from kindsort.chromosomes.classes import LABELS, iscn
 from kindsort.chromosomes.classifying.cell import Call, Cell, Piece
 from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
-from kindsort.output import PathArg
-from kindsort.tables import Table, read_table
+from kindsort.tables import Table
 
 DISCARD = "discard"
-COLUMNS = ("cell", "image", "x", "y", "p_x", "p_y", "label", "checked")
-"""x, y is the middle of a chromosome's axis and p_x, p_y the tip of its p arm, in its image."""
 UNCHECKED = "it was corrected, but not marked as checked"
-_YES, _NO = ("true", "yes", "1"), ("false", "no", "0", "")
 
 
 @dataclass(frozen=True)
@@ -28,7 +24,7 @@ class CorrectedCell(Cell):
 
 @dataclass(frozen=True)
 class Corrections:
-    """A person's verdicts, one row a chromosome."""
+    """A reviewer's labels and p arms, one row a chromosome."""
 
     table: Table
     labels: list[str]
@@ -104,19 +100,3 @@ def landmarks(piece: Piece) -> np.ndarray:
     """(3, 2): x and y of the axis's middle, start and end, in the piece's image."""
     axis = piece.chromosome.axis
     return axis[[len(axis) // 2, 0, -1], ::-1] + (piece.box or (0, 0))[:2]
-
-
-def read_corrections(path: PathArg) -> Corrections:
-    """The corrections in a CSV file. Raises InputError for a row that makes no sense."""
-    table = read_table(path, COLUMNS)
-    table.filled("cell")
-    labels = []
-    for row, text in enumerate(table.filled("label")):
-        if (index := class_index(text)) is None and text.casefold() != DISCARD:
-            raise table.error(row, f"{text!r} is no label", f"Use 1 to 22, X, Y or {DISCARD}")
-        labels.append(DISCARD if index is None else LABELS[index])
-        if table["checked"][row].casefold() not in _YES + _NO:
-            raise table.error(row, f"checked is {table['checked'][row]!r}", "Use true or false")
-    checked = np.array([text.casefold() in _YES for text in table["checked"]])
-    places = np.column_stack([table.numbers(name) for name in ("x", "y", "p_x", "p_y")])
-    return Corrections(table, labels, checked, places[:, :2], places[:, 2:])

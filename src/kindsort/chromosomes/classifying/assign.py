@@ -1,4 +1,4 @@
-"""One assignment for a whole cell, in which a gain or a loss has a price but is possible.
+"""One assignment for a whole cell, under a prior that makes a gain or a loss rare.
 
 Prices and costs are minus the logarithms of probabilities.
 """
@@ -20,7 +20,7 @@ _PER_ODD_SEX_CHROMOSOME = 5.0
 
 @dataclass(frozen=True)
 class Assignment:
-    """The likeliest classes of a cell's chromosomes, and what speaks against them."""
+    """The likeliest classes of a cell's chromosomes, and how probable the alternatives are."""
 
     classes: np.ndarray
     """(chromosomes,)"""

@@ -9,8 +9,8 @@ from kindsort.chromosomes.classifying.assign import Assignment, assign
 from kindsort.chromosomes.classifying.classifier import (
     DENSITY,
     LENGTH,
-    Context,
-    Model,
+    CellContext,
+    ChromosomeModel,
     Scores,
     stack,
 )
@@ -35,7 +35,7 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Sample:
+class MeasuredCell:
     """One cell before it is classified."""
 
     pieces: list[Piece]
@@ -49,7 +49,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Call:
-    """What one chromosome is taken to be."""
+    """One chromosome's class, polarity and measurements."""
 
     piece: Piece
     label: str
@@ -95,8 +95,8 @@ class Cell:
         return bool(self.reasons)
 
 
-def classify_cell(name: str, sample: Sample, model: Model) -> Cell:
-    """Classify the pieces, assign them together, and judge the result."""
+def classify_cell(name: str, sample: MeasuredCell, model: ChromosomeModel) -> Cell:
+    """Classify the pieces, assign them together, and check the result."""
     context = model.context(*stack([piece.chromosome for piece in sample.pieces]))
     scores = context.score()
     assignment, karyotype, reasons = conclude(scores, sample.whole)
@@ -114,7 +114,7 @@ def conclude(scores: Scores, whole: bool = True) -> tuple[Assignment, str, list[
 
 
 def _calls(
-    pieces: list[Piece], context: Context, scores: Scores, assignment: Assignment
+    pieces: list[Piece], context: CellContext, scores: Scores, assignment: Assignment
 ) -> list[Call]:
     rows, classes = np.arange(len(pieces)), assignment.classes
     others = np.where(np.arange(CLASSES) == classes[:, None], -1, assignment.probabilities)

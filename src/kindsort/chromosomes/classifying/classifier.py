@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_softmax
+from scipy.stats import trim_mean
 
 from kindsort.chromosomes.classes import CLASSES
 from kindsort.chromosomes.measuring.bands import Patterns, describe
@@ -21,12 +22,12 @@ from kindsort.learn.rbf_network import Network
 LENGTH, WIDTH, AREA, DENSITY = range(4)
 _FEWEST_FOR_SCALE = 5
 _SAMPLE_FOR_BANDING = 11
-_WEIGHT_OF_SILENCE = 0.3
+_WEIGHT_OF_LOW_OUTPUT = 0.3
 
 
 @dataclass(frozen=True)
 class Scores:
-    """What the networks make of each chromosome, without regard to the others' classes."""
+    """Each chromosome's class scores, before the assignment within its cell."""
 
     log_probabilities: np.ndarray
     """(chromosomes, 24)"""
@@ -41,8 +42,8 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Description:
-    """What one banding's filters see in chromosomes, which is most of the work of scoring them."""
+class ChromosomeFeatures:
+    """The networks' inputs under one banding. Computing them is most of the work of scoring."""
 
     sizes: np.ndarray
     features: list[np.ndarray]
@@ -51,20 +52,20 @@ class Description:
 
 @dataclass(frozen=True)
 class Committee:
-    """A network for each view of the bands. Outputs 24 to 47 are the classes upside down."""
+    """An RBF network for each view of the bands. Outputs 24 to 47 are the classes upside down."""
 
     networks: tuple[Network, ...]
     temperature: float = 1.0
     usual_oddness: float = 0.0
     rare_oddness: float = 1.0
-    """The median and the 99th percentile of real chromosomes."""
+    """The median and the 99th percentile of real chromosomes' outlier scores."""
 
-    def consult(
+    def predict(
         self, features: list[np.ndarray], measures: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Outputs (chromosomes, 2, 24) for lying p arm first and q arm first, and the oddness.
+        """Outputs (chromosomes, 2, 24) for p arm first and q arm first, and outlier scores.
 
-        An object is odd if it lies far from every hidden unit, or excites no class.
+        An object is an outlier if it lies far from every hidden unit, or no output is high.
         """
         outputs, distances = [], []
         for network, own in zip(self.networks, features, strict=True):
@@ -72,8 +73,10 @@ class Committee:
             both = network.outputs(table).reshape(len(own), 2, 2, CLASSES)
             outputs += [both[:, 0], both[:, 1, ::-1]]
             distances.append(_log_distance(network, table[::2]))
-        ways = np.mean(outputs, axis=0)
-        return ways, np.mean(distances, axis=0) + _WEIGHT_OF_SILENCE * (1 - ways.max((1, 2)))
+        by_polarity = np.mean(outputs, axis=0)
+        return by_polarity, np.mean(distances, axis=0) + _WEIGHT_OF_LOW_OUTPUT * (
+            1 - by_polarity.max((1, 2))
+        )
 
 
 @dataclass(frozen=True)
@@ -88,25 +91,27 @@ class Banding:
     usual_sizes: np.ndarray
     """(24, 4) each class's log length, width, area and density, less the cell's scale."""
 
-    def describe(self, strips: np.ndarray, sizes: np.ndarray) -> Description:
-        """Of a `stack` of chromosomes."""
-        return Description(sizes, describe(self.patterns, strips), self.finder.locate(strips))
+    def describe(self, strips: np.ndarray, sizes: np.ndarray) -> ChromosomeFeatures:
+        """The features of a `stack` of chromosomes."""
+        return ChromosomeFeatures(
+            sizes, describe(self.patterns, strips), self.finder.locate(strips)
+        )
 
-    def score(self, seen: Description, scale: np.ndarray | None = None) -> Scores:
+    def score(self, described: ChromosomeFeatures, scale: np.ndarray | None = None) -> Scores:
         """Score chromosomes from a cell with this `cell_scale`, or each alone."""
-        sizes, located = seen.sizes, seen.centromeres
+        sizes, located = described.sizes, described.centromeres
         if scale is None:
             committee, measures = self.alone, own_measures(sizes)
             groups = np.full((len(sizes), len(self.denver.biases)), np.nan)
         else:
             groups = self.denver.probabilities(three_features(sizes - scale, located))
             committee, measures = self.in_cell, cell_measures(sizes, scale, groups)
-        ways, oddness = committee.consult(seen.features, measures)
+        by_polarity, outlier_scores = committee.predict(described.features, measures)
         usual, rare = committee.usual_oddness, committee.rare_oddness
         return Scores(
-            log_probabilities=log_softmax(ways.max(1) / committee.temperature, axis=1),
-            flipped=ways[:, 1] > ways[:, 0],
-            unlikeness=(oddness - usual) / (rare - usual),
+            log_probabilities=log_softmax(by_polarity.max(1) / committee.temperature, axis=1),
+            flipped=by_polarity[:, 1] > by_polarity[:, 0],
+            unlikeness=(outlier_scores - usual) / (rare - usual),
             groups=groups,
             centromeres=located,
         )
@@ -122,33 +127,33 @@ class Banding:
             trusted[:] = True
         if trusted.sum() < _FEWEST_FOR_SCALE:
             return None
-        return _middle_mean((sizes - self.usual_sizes[probabilities.argmax(1)])[trusted])
+        return trim_mean((sizes - self.usual_sizes[probabilities.argmax(1)])[trusted], 0.2)
 
 
 @dataclass(frozen=True)
-class Context:
-    """What a cell's chromosomes have in common, and are judged against."""
+class CellContext:
+    """A cell's banding and scale, against which its chromosomes are scored."""
 
     name: str
     banding: Banding
     scale: np.ndarray | None
-    own: Description
+    own: ChromosomeFeatures
     alone: Scores
-    """Both of the chromosomes that the context was found from."""
+    """The features, and the scores without a scale, of the cell's own chromosomes."""
 
     def score(self, others: Sequence[Chromosome] = ()) -> Scores:
-        """Score those chromosomes, or other candidate pieces of this cell."""
-        seen = self.banding.describe(*stack(others)) if others else self.own
-        return self.banding.score(seen, self.scale)
+        """Score the cell's own chromosomes, or `others` that may belong to it."""
+        described = self.banding.describe(*stack(others)) if others else self.own
+        return self.banding.score(described, self.scale)
 
 
 @dataclass(frozen=True)
-class Model:
+class ChromosomeModel:
     """Classifiers by the name of their banding."""
 
     bandings: dict[str, Banding]
 
-    def context(self, strips: np.ndarray, sizes: np.ndarray) -> Context:
+    def context(self, strips: np.ndarray, sizes: np.ndarray) -> CellContext:
         """The banding that best fits a `stack` of one cell's chromosomes, and the cell's scale."""
         name, *others = self.bandings
         if others:
@@ -157,7 +162,7 @@ class Model:
             name = min(self.bandings, key=lambda key: _misfit(self.bandings[key], *sample))
         banding = self.bandings[name]
         alone = banding.score(own := banding.describe(strips, sizes))
-        return Context(name, banding, banding.cell_scale(sizes, alone), own, alone)
+        return CellContext(name, banding, banding.cell_scale(sizes, alone), own, alone)
 
 
 def stack(chromosomes: Sequence[Chromosome]) -> tuple[np.ndarray, np.ndarray]:
@@ -166,19 +171,13 @@ def stack(chromosomes: Sequence[Chromosome]) -> tuple[np.ndarray, np.ndarray]:
     return np.stack([each.bands for each in chromosomes]), np.log(sizes)
 
 
-def _middle_mean(values: np.ndarray) -> np.ndarray:
-    """Each column's mean without its highest and lowest fifth."""
-    cut = len(values) // 5
-    return np.sort(values, axis=0)[cut : len(values) - cut].mean(0)
-
-
 def three_features(relative: np.ndarray, located: np.ndarray) -> np.ndarray:
     """(chromosomes, 3): log length and log density within the cell, around the centromere index."""
     return np.column_stack([relative[:, LENGTH], short_arm_share(located), relative[:, DENSITY]])
 
 
 def own_measures(sizes: np.ndarray) -> np.ndarray:
-    """(chromosomes, 2) what the sizes say without a cell to compare them with."""
+    """(chromosomes, 2) the log ratio of length to width and its square, which need no scale."""
     slimness = sizes[:, LENGTH] - sizes[:, WIDTH]
     return np.column_stack([slimness, slimness**2])
 

@@ -10,7 +10,7 @@ from kindsort.chromosomes.classifying.classifier import DENSITY, LENGTH, Banding
 from kindsort.learn import rbf_training
 from kindsort.learn.rbf_network import Network
 
-DENVER_SETTINGS = rbf_training.Settings(metric="discriminant", ridge=1e-3)
+DENVER_SETTINGS = rbf_training.RbfSettings(metric="discriminant", ridge=1e-3)
 _SIZES = [0, 2]
 _HEAD_START = 1.0  # a cell of two or three chromosomes fits well at many scales
 
@@ -39,8 +39,8 @@ class DenverClassifier:
         network, _ = rbf_training.train(features, groups, len(GROUPS), DENVER_SETTINGS, rng)
         return cls(rbf_training.calibrate(network, features, groups), usual)
 
-    def tame_density(self, table: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """The table with its densities spread no wider than those that the network knows.
+    def limit_density_range(self, table: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The table with its log densities scaled to vary no more than those in training.
 
         Each instrument has its own scale of density, and a steeper one would outweigh the rest.
         """

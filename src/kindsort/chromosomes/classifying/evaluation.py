@@ -1,4 +1,4 @@
-"""Compares a classifier's answers with the labels."""
+"""Compares a classifier's predictions with the labels."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from kindsort.chromosomes.classes import GROUP_OF, iscn
 from kindsort.chromosomes.classifying.cell import conclude
-from kindsort.chromosomes.classifying.classifier import Model
+from kindsort.chromosomes.classifying.classifier import ChromosomeModel
+from kindsort.chromosomes.classifying.examples import Columns, Examples
 from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
-from kindsort.chromosomes.classifying.training import Columns, Examples
 
 
 @dataclass(frozen=True)
-class Answers(Columns):
+class Predictions(Columns):
     """Class indices for each chromosome, then one value for each complete cell."""
 
     truth: np.ndarray
@@ -47,13 +47,13 @@ class Answers(Columns):
         return {name: (int(each.sum()), len(each)) for name, each in hits.items() if len(each)}
 
 
-def answer_cell(cell: Examples, model: Model) -> Answers:
+def predict_cell(cell: Examples, model: ChromosomeModel) -> Predictions:
     """Classify one labelled cell exactly as a run does."""
     context = model.context(cell.strips, cell.sizes)
     scores = context.score()
     assignment, karyotype, reasons = conclude(scores)
     complete = int(len(cell) in COMPLETE_COUNTS)
-    return Answers(
+    return Predictions(
         truth=cell.classes,
         in_cell=assignment.classes,
         alone=scores.log_probabilities.argmax(1),

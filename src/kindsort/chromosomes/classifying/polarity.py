@@ -16,12 +16,12 @@ _NARROW_P_END = [LABELS.index(label) for label in ("21", "22")]
 def upside_down(strips: np.ndarray, classes: np.ndarray, descent: np.ndarray) -> np.ndarray:
     """(chromosomes,) whether each strip starts at its q arm.
 
-    `descent` is the cosine between each axis and the way down its image. If the images turn out
-    to have been saved p arm up, as from a karyogram, they have the last word.
+    `descent` is the cosine between each axis and its image's y axis. If most images were saved
+    p arm up, as from a karyogram, the image's orientation decides.
     """
     folded = (strips + mirror(strips))[..., strips.shape[2] // 2 :]
     coarse = folded.reshape(len(strips), 16, -1, folded.shape[2]).mean(2)
-    # This part of a strip changes its sign, and nothing else, when the strip is turned round.
+    # This part of a strip changes its sign, and nothing else, when the strip is reversed.
     odd = (coarse - coarse[:, ::-1])[:, :8].reshape(len(strips), -1).astype(float)
     waists, usual = waist(strips), np.exp(near_usual_place(classes))
     hints = ((waists - waists[:, ::-1]) * usual).sum(1)

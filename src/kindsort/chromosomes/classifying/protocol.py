@@ -13,12 +13,12 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neural_network import MLPClassifier
 
 from kindsort.chromosomes.classifying.denver import DenverClassifier
-from kindsort.chromosomes.classifying.training import folds
+from kindsort.chromosomes.classifying.examples import folds
 from kindsort.learn.rbf import RBFNetwork
 
 
 @dataclass
-class Outcome:
+class ClassifierOutcome:
     """One classifier's group for every chromosome, each from the half that it was not in."""
 
     groups: np.ndarray
@@ -35,13 +35,13 @@ def compare(
     cases: np.ndarray,
     first_half: np.ndarray,
     rng: np.random.Generator,
-) -> dict[str, Outcome]:
+) -> dict[str, ClassifierOutcome]:
     """Each classifier's outcome. All get the same features, normalised without the test labels.
 
     `table_for` gives a `DenverClassifier`'s table of all rows, learning only from those marked.
     """
     contenders = _contenders(int(rng.integers(2**31)))
-    outcomes = {name: Outcome(np.empty_like(groups)) for name in contenders}
+    outcomes = {name: ClassifierOutcome(np.empty_like(groups)) for name in contenders}
     for known in (first_half, ~first_half):
         table = table_for(known)
         scaler = DenverClassifier.train(table[known], groups[known], cells[known], rng)

@@ -1,9 +1,8 @@
 """Trains the classifier for one kind of banding on labelled, measured chromosomes."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
-from typing import Self
 
 import numpy as np
 
@@ -18,67 +17,17 @@ from kindsort.chromosomes.classifying.classifier import (
 )
 from kindsort.chromosomes.classifying.denver import DENVER_SETTINGS, cell_scales
 from kindsort.chromosomes.classifying.distort import distort
-from kindsort.chromosomes.classifying.polarity import upside_down
+from kindsort.chromosomes.classifying.examples import Examples, folds
 from kindsort.chromosomes.measuring.bands import VIEWS, Patterns, describe, learn_patterns
 from kindsort.chromosomes.measuring.centromere import learn_finder
 from kindsort.learn import rbf_training
 from kindsort.learn.lvq_rules import fit_temperature
 from kindsort.learn.rbf_network import Network
 
-_SETTINGS = rbf_training.Settings(metric="discriminant", ridge=1e-3)
+_SETTINGS = rbf_training.RbfSettings(metric="discriminant", ridge=1e-3)
 _WANTED_CHROMOSOMES = 12_000  # fewer are made up with distorted copies
 _MOST_COPIES = 8
-_LEAST_ODDNESS_RANGE = 0.4
-
-
-@dataclass(frozen=True)
-class Columns:
-    """A record whose fields are all arrays."""
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        """The rows of all the parts."""
-        names = [field.name for field in fields(cls)]
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
-
-
-@dataclass(frozen=True)
-class Examples(Columns):
-    """Labelled chromosomes, one row each."""
-
-    strips: np.ndarray
-    sizes: np.ndarray
-    descent: np.ndarray
-    """The cosine between the axis and the way down the image."""
-    classes: np.ndarray
-    cells: np.ndarray
-    cases: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.classes)
-
-    def take(self, rows: np.ndarray) -> Self:
-        """These rows only."""
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def upright(self, judge: Banding | None = None) -> np.ndarray:
-        """The strips p arm first, as a trained classifier or else the examples themselves show."""
-        if judge is None:
-            flipped = upside_down(self.strips, self.classes, self.descent)
-        else:
-            scores = judge.score(judge.describe(self.strips, self.sizes))
-            flipped = scores.flipped[np.arange(len(self)), self.classes]
-        return np.where(flipped[:, None, None], self.strips[:, ::-1], self.strips)
-
-    def by_cell(self) -> list[Self]:
-        """One for each cell."""
-        return [self.take(self.cells == cell) for cell in np.unique(self.cells)]
-
-
-def folds(cases: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(rows,) each row's fold; a case's rows share one."""
-    names, index = np.unique(cases, return_inverse=True)
-    return rng.permutation(len(names))[index] % count
+_LEAST_OUTLIER_RANGE = 0.4
 
 
 def train_banding(
@@ -111,10 +60,12 @@ def train_banding(
     denver = rbf_training.calibrate(denver, three[: len(examples)], groups[: len(examples)])
 
     apart = examples.cases if len(set(examples.cases)) > 1 else np.arange(len(examples))
-    teach = partial(_committee, features, classes, folds(apart, 4, rng) == 0, rng=rng, each=each)
+    train_stage = partial(
+        _committee, features, classes, folds(apart, 4, rng) == 0, rng=rng, each=each
+    )
     within_cell = cell_measures(sizes, scales, denver.probabilities(three))
-    alone = teach(own_measures(sizes), base.alone if base else None, most_centres=12)
-    in_cell = teach(within_cell, base.in_cell if base else None, most_centres=28)
+    alone = train_stage(own_measures(sizes), base.alone if base else None, most_centres=12)
+    in_cell = train_stage(within_cell, base.in_cell if base else None, most_centres=28)
     return Banding(patterns, finder, alone, denver, in_cell, usual_sizes)
 
 
@@ -135,7 +86,7 @@ def _committee(
 ) -> Committee:
     """Train on all rows: the examples, then each round of their copies.
 
-    Probabilities and oddness are scaled by a trial committee, on the examples `held` from it.
+    Probabilities and outlier scores are calibrated on the `held` examples, by a trial without them.
     """
     # With few examples and many copies, more centres would be one example each.
     settings = replace(_SETTINGS, centres_per_class=min(most_centres, 1 + len(held) // 200))
@@ -151,12 +102,14 @@ def _committee(
 
         return Committee(tuple(each(fit_view, range(len(features)))))
 
-    judges = np.flatnonzero(held)
+    held_rows = np.flatnonzero(held)
     trial = fit(~np.resize(held, len(classes)))
-    ways, oddness = trial.consult([own[judges] for own in features], measures[judges])
-    temperature = fit_temperature(-ways.max(1).astype(float), classes[judges])
-    usual, rare = np.percentile(oddness, (50, 99))
-    rare = max(rare, usual + _LEAST_ODDNESS_RANGE)
+    by_polarity, outlier_scores = trial.predict(
+        [own[held_rows] for own in features], measures[held_rows]
+    )
+    temperature = fit_temperature(-by_polarity.max(1).astype(float), classes[held_rows])
+    usual, rare = np.percentile(outlier_scores, (50, 99))
+    rare = max(rare, usual + _LEAST_OUTLIER_RANGE)
     if base:  # a few easy examples must not make the whole model bolder
         temperature = max(temperature, base.temperature)
     return Committee(fit(slice(None)).networks, temperature, usual, rare)
@@ -166,7 +119,7 @@ def _network(
     table: np.ndarray,
     labels: np.ndarray,
     outputs: int,
-    settings: rbf_training.Settings,
+    settings: rbf_training.RbfSettings,
     old: Network | None,
     rng: np.random.Generator,
 ) -> Network:

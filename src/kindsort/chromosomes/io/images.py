@@ -1,18 +1,14 @@
 """Reads pictures of chromosomes."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from kindsort.chromosomes.measuring.mask import bounding_box, contrast, main_object, stain_and_mask
-from kindsort.chromosomes.measuring.measure import Chromosome, measure
 from kindsort.errors import InputError
 
 SUFFIXES = (".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg", ".gif", ".pgm", ".ppm", ".webp")
 MAX_MEGAPIXELS = 50
-SMALLEST_AREA = 20
 _FORMATS = ("TIFF", "PNG", "BMP", "JPEG", "GIF", "PPM", "WEBP")
 
 
@@ -52,21 +48,6 @@ def as_grey(pixels: np.ndarray, source: str | Path) -> np.ndarray:
     if grey.ndim != 2 or not grey.size or not np.isfinite(grey).all():
         raise InputError(source, "it is not one picture of finite values", "Check how it was made")
     return grey
-
-
-def are_light(images: Sequence[np.ndarray]) -> bool:
-    """Whether most of these pictures show light objects on a dark background."""
-    return sum(np.sign(contrast(image)) for image in images) > 0
-
-
-def measure_single(image: np.ndarray, light: bool, source: str | Path) -> Chromosome:
-    """The chromosome in a picture that shows one."""
-    stain, mask = stain_and_mask(image, light)
-    if mask.any():
-        box = bounding_box(mask)
-        if (chromosome := measure(stain[box], main_object(mask[box]))).area >= SMALLEST_AREA:
-            return chromosome
-    raise InputError(source, "it shows no chromosome", "Check that it is the right picture")
 
 
 def _on_backdrop(grey: np.ndarray, opacity: np.ndarray) -> np.ndarray:

@@ -3,13 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from kindsort.chromosomes.classes import class_index
-from kindsort.chromosomes.classifying.classifier import stack
-from kindsort.chromosomes.classifying.training import Examples
-from kindsort.chromosomes.io.images import are_light, measure_single, read_grey
-from kindsort.chromosomes.measuring.measure import Chromosome
+from kindsort.chromosomes.classifying.examples import Examples, summarise
+from kindsort.chromosomes.io.images import read_grey
+from kindsort.chromosomes.measuring.single import are_light, measure_single, rotated
 from kindsort.chromosomes.sharing import over_cells
 from kindsort.engine import Engine
 from kindsort.tables import Table, read_table
@@ -20,11 +18,11 @@ def labels_file(path: Path) -> Path:
     return path / "labels.csv" if path.is_dir() else path
 
 
-def read_examples(path: Path, engine: Engine, turn_seed: int | None = None) -> Examples:
+def read_examples(path: Path, engine: Engine, rotation_seed: int | None = None) -> Examples:
     """Measure the pictures in a table with `image` and `label`, and perhaps `cell` and `case`.
 
-    A cell is by default a picture's folder, and a case a cell. With `turn_seed`, each picture is
-    first turned at random.
+    A cell is by default a picture's folder, and a case a cell. With `rotation_seed`, each picture
+    is first rotated at random.
     """
     table = read_table(labels_file(path), ["image", "label"])
     classes = read_classes(table)
@@ -36,8 +34,8 @@ def read_examples(path: Path, engine: Engine, turn_seed: int | None = None) -> E
     cells = np.array(table.filled("cell") if "cell" in table else [str(f.parent) for f in files])
     cases = np.array(table.filled("case")) if "case" in table else cells
     angles = np.zeros(len(files))
-    if turn_seed is not None:
-        angles = np.random.default_rng(turn_seed).uniform(0, 360, len(files))
+    if rotation_seed is not None:
+        angles = np.random.default_rng(rotation_seed).uniform(0, 360, len(files))
     # Laboratories number the cells of each case from 1.
     _, cells = np.unique(np.stack([cases, cells], 1), axis=0, return_inverse=True)
     members = np.split(np.argsort(cells, kind="stable"), np.bincount(cells).cumsum()[:-1])
@@ -59,21 +57,6 @@ def read_classes(table: Table) -> np.ndarray:
         row = classes.index(None)
         raise table.error(row, f"{table['label'][row]!r} is no label", "Use 1 to 22, X or Y")
     return np.array(classes)
-
-
-def summarise(chromosomes: list[Chromosome]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `strips`, `sizes` and `descent` of `Examples`."""
-    spans = np.array([each.axis[-1] - each.axis[0] for each in chromosomes])
-    return *stack(chromosomes), spans[:, 0] / (np.hypot(*spans.T) + 1e-9)
-
-
-def rotated(image: np.ndarray, degrees: float, light: bool) -> np.ndarray:
-    """A grey picture turned about its middle, on a larger sheet of its background."""
-    low, high = float(image.min()), float(image.max())
-    sheet = Image.fromarray(np.asarray(image, np.float32)).rotate(
-        degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=low if light else high
-    )
-    return np.asarray(sheet).clip(low, high)
 
 
 def _measure_cell(files: list[Path], angles: np.ndarray) -> tuple[np.ndarray, ...]:

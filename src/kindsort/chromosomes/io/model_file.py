@@ -7,49 +7,50 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from kindsort.archives import load_archive, save_archive
+from kindsort.archives import ModelFormat
 from kindsort.chromosomes.classes import CLASSES
-from kindsort.chromosomes.classifying.classifier import Banding, Model
+from kindsort.chromosomes.classifying.classifier import Banding, ChromosomeModel
 from kindsort.chromosomes.measuring.bands import VIEWS
 from kindsort.chromosomes.measuring.measure import LANES, ROWS
 from kindsort.output import PathArg
 
 SHIPPED = Path(__file__).parents[1] / "shipped_model.npz"
-FORMAT = 1
-_KIND = "kindsort chromosomes"
+_FORMAT = ModelFormat("kindsort chromosomes", version=1)
 
 
-def save_model(path: Path, model: Model) -> None:
-    """Write every banding's arrays under names such as `0.denver.units.centres`."""
-    settings = {"kind": _KIND, "format": FORMAT, "bandings": list(model.bandings)}
+def save_model(path: Path, model: ChromosomeModel) -> None:
+    """Write every banding's arrays under names such as `0.denver.units.centres`.
+
+    These are the names of the dataclasses' fields, so renaming a field changes the format.
+    """
     arrays: dict[str, Any] = {}
     for index, banding in enumerate(model.bandings.values()):
         arrays |= _flatten(banding, str(index))
-    save_archive(path, settings, arrays)
+    _FORMAT.save(path, {"bandings": list(model.bandings)}, arrays)
 
 
-def load_model(source: PathArg | Model | None = None) -> Model:
+def load_model(source: PathArg | ChromosomeModel | None = None) -> ChromosomeModel:
     """The model in a file; by default, or given "shipped", the shipped one."""
     if source is None or (str(source) == "shipped" and not Path("shipped").is_file()):
         return _shipped()
-    if isinstance(source, Model):
+    if isinstance(source, ChromosomeModel):
         return source
-    return load_archive(Path(source), _KIND, FORMAT, _read)
+    return _FORMAT.load(Path(source), _read)
 
 
 @cache
-def _shipped() -> Model:
+def _shipped() -> ChromosomeModel:
     return load_model(SHIPPED)
 
 
-def _read(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+def _read(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ChromosomeModel:
     if not settings["bandings"]:
         raise ValueError
     names = enumerate(settings["bandings"])
     bandings = {str(name): _rebuild(Banding, str(index), arrays) for index, name in names}
     for banding in bandings.values():
-        _try_out(banding)
-    return Model(bandings)
+        _check_shapes(banding)
+    return ChromosomeModel(bandings)
 
 
 def _flatten(value: Any, name: str) -> dict[str, np.ndarray]:
@@ -71,7 +72,7 @@ def _rebuild(kind: Any, name: str, arrays: Any) -> Any:
     return float(array) if kind is float else array
 
 
-def _try_out(banding: Banding) -> None:
+def _check_shapes(banding: Banding) -> None:
     """Arrays that do not fit together fail here, and not in the middle of a batch."""
     strips, sizes = np.ones((2, ROWS, LANES + 1), np.float32), np.zeros((2, 4))
     with np.errstate(all="ignore"):

@@ -129,7 +129,7 @@ def _rough_line(mask: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray, f
 
 @kernel()
 def _smooth(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.ndarray:
-    """Whittaker's smoother: weighted least squares with a price on second differences."""
+    """Whittaker's smoother: weighted least squares with a penalty on second differences."""
     count = len(points)
     system, line = np.zeros((count, count)), np.empty((count, 2))
     mean = weights.mean()
@@ -159,7 +159,7 @@ def _smooth(points: np.ndarray, weights: np.ndarray, stiffness: float) -> np.nda
 
 @kernel()
 def _tip_to_tip(cover: np.ndarray, line: np.ndarray, width: float) -> tuple[np.ndarray, float]:
-    """The line cut or drawn on to where the object ends, evenly spaced, and its length."""
+    """The line cut or extended to where the object ends, evenly spaced, and its length."""
     count = len(line)
     arc = np.zeros(count)
     for i in range(1, count):

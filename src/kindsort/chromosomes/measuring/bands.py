@@ -33,7 +33,7 @@ class Patterns:
         middles = ((np.arange(rows) + 0.5) / rows * PLACES - 0.5).clip(0, PLACES - 1)
         pool = (1 - abs(middles - np.arange(PLACES)[:, None])).clip(0).astype(np.float32)
         pool /= len(sides) * pool.sum(1, keepdims=True)
-        # Turning the filters round is cheaper than turning each chromosome round.
+        # Reversing the filters is cheaper than reversing each chromosome.
         filters = np.concatenate([self.filters, self.filters[::-1]], axis=2)
         filters, biases = filters.reshape(-1, filters.shape[2]), np.tile(self.biases, 2)
         pooled = np.zeros((count, PLACES, len(biases)), np.float32)

@@ -79,13 +79,17 @@ def learn_finder(
         batch = rng.integers(len(strips), size=_BATCH)
         way = 1 if step % 2 else -1
         inputs, hidden = finder._hidden(cues[batch, ::way])
-        misses = softmax(hidden @ finder.votes, axis=1) - targets[batch, ::way]
-        blame = misses[..., None] * finder.votes * (hidden > 0)
-        slopes = inputs.T @ blame.reshape(-1, _HIDDEN), blame.sum(0), np.tensordot(misses, hidden)
+        errors = softmax(hidden @ finder.votes, axis=1) - targets[batch, ::way]
+        deltas = errors[..., None] * finder.votes * (hidden > 0)
+        gradients = (
+            inputs.T @ deltas.reshape(-1, _HIDDEN),
+            deltas.sum(0),
+            np.tensordot(errors, hidden),
+        )
         rate = 0.007 * min(step / 20, 1 - step / _STEPS) * (1 - 0.99**step) ** 0.5
-        for value, mean, square, slope in zip(values, means, squares, slopes, strict=True):
-            mean += 0.1 * (slope - mean)
-            square += 0.01 * (slope * slope - square)
+        for value, mean, square, gradient in zip(values, means, squares, gradients, strict=True):
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient * gradient - square)
             value -= rate * mean / (np.sqrt(square) + 1e-8)
     return finder
 

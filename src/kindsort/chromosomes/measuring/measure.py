@@ -1,4 +1,4 @@
-"""Measures one chromosome in its own terms, so that angle and magnification drop out."""
+"""Measures one chromosome along its medial axis, so that rotation and magnification drop out."""
 
 from dataclasses import dataclass
 

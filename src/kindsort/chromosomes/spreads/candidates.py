@@ -1,19 +1,23 @@
 """The possible chromosomes of a scene, cut out, classified and given odds of being real."""
 
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
-from kindsort.chromosomes.classifying.classifier import AREA, LENGTH, Context, Model, Scores, stack
+from kindsort.chromosomes.classifying.classifier import (
+    AREA,
+    LENGTH,
+    CellContext,
+    ChromosomeModel,
+    Scores,
+    stack,
+)
 from kindsort.chromosomes.measuring.measure import Chromosome
 from kindsort.chromosomes.spreads.carving import Carver, Cutout
 from kindsort.chromosomes.spreads.choosing import clashes, greedy
-from kindsort.chromosomes.spreads.network import MAP_WIDTH, Maps
+from kindsort.chromosomes.spreads.network import MAP_WIDTH, Maps, Weights
 from kindsort.chromosomes.spreads.tracing import Track, fillers
 
-JUDGES = Path(__file__).with_name("judges.npz")
 _LEAST_ODDS, _MOST_CANDIDATES = -6.5, 300
 _FILLER_ODDS, _MOST_FILLERS = -4.0, 30
 
@@ -26,23 +30,23 @@ class Candidates:
     clash: np.ndarray
     cutouts: list[Cutout]
     scores: Scores
-    evidence: np.ndarray
+    features: np.ndarray
     """(tracks, features) from the maps and from the classifier."""
 
 
-def log_odds(judge: str, evidence: np.ndarray) -> np.ndarray:
-    """That each row is one whole chromosome, by the small perceptron `track` or `candidate`."""
-    inner, inner_bias, outer, outer_bias = (_judges()[f"{judge}.{part}"] for part in range(4))
-    return np.maximum(evidence @ inner + inner_bias, 0) @ outer + outer_bias
+def log_odds(scorers: Weights, name: str, features: np.ndarray) -> np.ndarray:
+    """(rows,) log odds of being one whole chromosome, by the perceptron `track` or `candidate`."""
+    inner, inner_bias, outer, outer_bias = (scorers[f"{name}.{part}"] for part in range(4))
+    return np.maximum(features @ inner + inner_bias, 0) @ outer + outer_bias
 
 
 def candidates_of(
-    tracks: list[Track], maps: Maps, carver: Carver, model: Model
+    tracks: list[Track], maps: Maps, carver: Carver, model: ChromosomeModel, scorers: Weights
 ) -> Candidates | None:
     """Classify the likelier tracks. None if no track is likely."""
     if not tracks:
         return None
-    odds = log_odds("track", np.array([track.evidence for track in tracks]))
+    odds = log_odds(scorers, "track", np.array([track.features for track in tracks]))
     if odds.max() < 0:
         return None
     kept = np.argsort(-odds)[: min(_MOST_CANDIDATES, (odds > _LEAST_ODDS).sum())]
@@ -58,8 +62,8 @@ def candidates_of(
     scores = context.score(chromosomes)
     shared = [cutout.shared.sum() / cutout.mask.sum() for cutout in cutouts]
     touching = [cutout.touches for cutout in cutouts]
-    evidence = np.column_stack([odds, shared, touching, _fit(chromosomes, context, scores)])
-    return Candidates(axes, clash, cutouts, scores, evidence)
+    features = np.column_stack([odds, shared, touching, _fit(chromosomes, context, scores)])
+    return Candidates(axes, clash, cutouts, scores, features)
 
 
 def cut_among(
@@ -80,7 +84,7 @@ def cut_among(
     return cutouts
 
 
-def _fit(chromosomes: list[Chromosome], context: Context, scores: Scores) -> np.ndarray:
+def _fit(chromosomes: list[Chromosome], context: CellContext, scores: Scores) -> np.ndarray:
     """How well each fits its best class: in bands, and in size."""
     sizes, best = stack(chromosomes)[1], scores.log_probabilities.argmax(1)
     excess = sizes - context.banding.usual_sizes[best]
@@ -90,9 +94,3 @@ def _fit(chromosomes: list[Chromosome], context: Context, scores: Scores) -> np.
     unlikeness = scores.unlikeness - np.median(scores.unlikeness[:40])
     top = scores.log_probabilities.max(1)
     return np.column_stack([unlikeness.clip(-1, 3), top, excess, abs(excess[:, [LENGTH, AREA]])])
-
-
-@cache
-def _judges() -> dict[str, np.ndarray]:
-    with np.load(JUDGES) as arrays:
-        return dict(arrays)

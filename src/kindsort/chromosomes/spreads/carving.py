@@ -1,4 +1,4 @@
-"""Shares a scene's pixels out among the axes that run through it."""
+"""Assigns a scene's pixels to the medial axes that run through it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,8 @@ from kindsort.compiled import kernel
 Box = tuple[slice, slice]
 Corners = tuple[int, int, int, int]
 _SPINE, _SHARED, _REACH = 0.25, 0.55, 0.95
-"""In widths from an axis: pixels always its own, its own in a crossing, and ever its own."""
+"""Distances from an axis, in widths. Pixels within `_SPINE` always belong to it, those within
+`_SHARED` do so in a crossing, and those past `_REACH` never do."""
 _SOFTNESS_IN_WIDTHS, _SHARPENING, _BAND_CONTRAST = 0.4, 2.0, 0.35
 
 

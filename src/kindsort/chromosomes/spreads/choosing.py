@@ -20,13 +20,13 @@ _MOST_NODES = 200
 
 
 @dataclass(frozen=True)
-class Choice:
+class TrackSelection:
     """A set of tracks with their classes."""
 
     tracks: np.ndarray
     classes: np.ndarray
-    worth: float
-    """A log probability, up to a constant."""
+    log_probability: float
+    """Up to a constant."""
 
 
 def clashes(axes: Sequence[np.ndarray]) -> np.ndarray:
@@ -46,7 +46,7 @@ def clashes(axes: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def greedy(odds: np.ndarray, clash: np.ndarray) -> np.ndarray:
-    """The tracks taken if each, from the likeliest down, keeps out those it clashes with."""
+    """Non-maximum suppression: tracks from the likeliest down, less those that clash."""
     free, taken = np.ones(len(odds), bool), []
     for track in np.argsort(-odds):
         if free[track]:
@@ -55,15 +55,15 @@ def greedy(odds: np.ndarray, clash: np.ndarray) -> np.ndarray:
     return np.array(taken, int)
 
 
-class Puzzle:
+class TrackProgram:
     """An integer program: tracks that do not clash, a class for each, and a price on the counts."""
 
-    def __init__(self, worths: np.ndarray, clash: np.ndarray, complete: bool) -> None:
-        """`worths` (tracks, 24) is the gain in log probability from taking a track as a class."""
-        likely = worths > worths.max(1, keepdims=True) - _CLASSES_WITHIN
+    def __init__(self, log_gains: np.ndarray, clash: np.ndarray, complete: bool) -> None:
+        """`log_gains` (tracks, 24) is the log probability gained by taking a track as a class."""
+        likely = log_gains > log_gains.max(1, keepdims=True) - _CLASSES_WITHIN
         self.tracks, self.classes = np.nonzero(likely)
         self.families, self.counts, prices = _count_options(complete)
-        self.costs = np.r_[-worths[likely], prices]
+        self.costs = np.r_[-log_gains[likely], prices]
         uses = sparse.csr_array(_cliques(clash)[:, self.tracks])
         tallies = np.arange(CLASSES)[:, None] == self.classes
         families = np.arange(X + 1)[:, None] == self.families
@@ -81,8 +81,8 @@ class Puzzle:
             table, np.r_[np.zeros(free), exact], np.r_[np.ones(free), exact]
         )
 
-    def solve(self, unlike: np.ndarray | None = None) -> Choice | None:
-        """The best choice, or the best with other counts than the classes `unlike` have."""
+    def solve(self, unlike: np.ndarray | None = None) -> TrackSelection | None:
+        """The best selection; given the classes `unlike`, the best with different counts."""
         rules = [self.rules]
         if unlike is not None:
             counts = np.bincount(unlike, minlength=CLASSES)
@@ -96,7 +96,7 @@ class Puzzle:
         if found.x is None:
             return None
         taken = found.x[: len(self.tracks)] > 0.5
-        return Choice(self.tracks[taken], self.classes[taken], -found.fun)
+        return TrackSelection(self.tracks[taken], self.classes[taken], -found.fun)
 
 
 def _cliques(clash: np.ndarray) -> np.ndarray:

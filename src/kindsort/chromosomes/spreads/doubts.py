@@ -8,7 +8,7 @@ from scipy import ndimage
 from kindsort.chromosomes.classes import LABELS, iscn
 from kindsort.chromosomes.classifying.cell import Cell
 from kindsort.chromosomes.spreads.carving import Corners, Cutout, corners_of
-from kindsort.chromosomes.spreads.finding import Search
+from kindsort.chromosomes.spreads.finding import Segmentation
 
 _NORMAL = ("46,XX", "46,XY")
 # A bad cut looks like a gain or a loss, so a changed karyotype must meet the stricter limit.
@@ -34,7 +34,7 @@ class Doubt:
         return f"{self.what} at x, y = {', '.join(middles[:_MOST_NAMED])}{more}"
 
 
-def doubts_of(found: Search, cutouts: list[Cutout], cell: Cell) -> list[Doubt]:
+def doubts_of(found: Segmentation, cutouts: list[Cutout], cell: Cell) -> list[Doubt]:
     """Unresolved clusters, doubtful cuts, and other cuttings that change the karyotype."""
     normal = cell.karyotype in _NORMAL
     unsure = found.odds[found.choice.tracks] < (_SURE_ODDS if normal else _SURE_ODDS_IF_CHANGED)
@@ -47,13 +47,13 @@ def doubts_of(found: Search, cutouts: list[Cutout], cell: Cell) -> list[Doubt]:
     return [doubt for doubt in doubts if doubt.places]
 
 
-def _other_reading(found: Search, cutouts: list[Cutout], cell: Cell) -> Doubt:
+def _other_reading(found: Segmentation, cutouts: list[Cutout], cell: Cell) -> Doubt:
     """The likeliest cutting with another karyotype; it has no places if it is far behind."""
     classes = np.array([LABELS.index(call.label) for call in cell.calls])
-    rival = found.puzzle.solve(unlike=classes)
+    rival = found.program.solve(unlike=classes)
     if rival is None:
         return Doubt("a cluster too tangled to weigh", [c.corners for c in cutouts if c.touches])
-    if found.choice.worth - rival.worth > _CLEAR_LEAD:
+    if found.choice.log_probability - rival.log_probability > _CLEAR_LEAD:
         return Doubt("", [])
     own = set(zip(found.choice.tracks, classes, strict=True))
     other = set(zip(rival.tracks, rival.classes, strict=True))
@@ -63,7 +63,7 @@ def _other_reading(found: Search, cutouts: list[Cutout], cell: Cell) -> Doubt:
     return Doubt(f"another reading gives {iscn(rival.classes)}", places)
 
 
-def _left_over(found: Search, cutouts: list[Cutout]) -> list[Corners]:
+def _left_over(found: Segmentation, cutouts: list[Cutout]) -> list[Corners]:
     """Stretches that the network takes for a chromosome's, and that no chosen one covers."""
     carver = found.carver
     left = carver.body.copy()

@@ -1,9 +1,8 @@
 """A small U-shaped convolutional network that marks chromosomes' axes, tips and crossings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,8 @@ from scipy.special import expit
 
 from kindsort.chromosomes.spreads.scene import Scene
 
-WEIGHTS = Path(__file__).with_name("network.npz")
+Weights = Mapping[str, np.ndarray]
+"""A trained network's arrays by name."""
 INPUT_WIDTH, MAP_WIDTH = 12, 6
 """A chromosome's width in pixels, in the network's input and in its maps."""
 ORIENTATIONS = 8
@@ -55,17 +55,17 @@ class Maps:
     """Probabilities (height, width), at the magnification where a chromosome is MAP_WIDTH wide."""
 
     axes: np.ndarray
-    """(height, width, ORIENTATIONS): an axis runs here, at k / ORIENTATIONS half turns from y."""
+    """(height, width, ORIENTATIONS): an axis runs here, k * pi / ORIENTATIONS radians from y."""
     tips: np.ndarray
     body: np.ndarray
     """The pixel is a chromosome's, and not debris."""
     crossing: np.ndarray
     outward: np.ndarray
-    """(height, width, 2): the way (y, x) that a tip here points."""
+    """(height, width, 2): the direction (y, x) in which a tip here points."""
 
 
 def connect(layer: Callable[[str, Any], Any], stain: Any) -> Any:
-    """The network's wiring, for any kind of array that `layer` takes."""
+    """The forward pass; `layer(name, array)` applies one layer, in NumPy or PyTorch."""
     fine = layer("fine", layer("fine_in", stain))
     middle = layer("middle", layer("middle_in", fine))
     coarse = layer("coarse_in", middle)
@@ -76,23 +76,17 @@ def connect(layer: Callable[[str, Any], Any], stain: Any) -> Any:
     return layer("maps", layer("last", fine + layer("middle_out", middle)))
 
 
-def maps_of(scene: Scene) -> Maps:
+def maps_of(scene: Scene, weights: Weights) -> Maps:
     """The network's maps of a scene."""
     stain = scene.at_width(INPUT_WIDTH).stain.clip(0, MOST_STAIN)
     padded = np.pad(stain, [(0, -side % 8) for side in stain.shape])
-    outputs = connect(_convolve, padded[..., None])
-    chances = expit(outputs[..., :-2])
-    tips, body, crossing = np.moveaxis(chances[..., ORIENTATIONS:], 2, 0)
-    return Maps(chances[..., :ORIENTATIONS], tips, body, crossing, outputs[..., -2:])
+    outputs = connect(partial(_convolve, weights), padded[..., None])
+    probabilities = expit(outputs[..., :-2])
+    tips, body, crossing = np.moveaxis(probabilities[..., ORIENTATIONS:], 2, 0)
+    return Maps(probabilities[..., :ORIENTATIONS], tips, body, crossing, outputs[..., -2:])
 
 
-@cache
-def _weights() -> dict[str, np.ndarray]:
-    with np.load(WEIGHTS) as arrays:
-        return {name: array.astype(np.float32) for name, array in arrays.items()}
-
-
-def _convolve(name: str, image: np.ndarray) -> np.ndarray:
+def _convolve(weights: Weights, name: str, image: np.ndarray) -> np.ndarray:
     """(height, width, channels) through one layer, as matrix products on a few rows at a time."""
     _, outputs, size, stride, dilation, doubles = LAYERS[name]
     reach = size // 2 * dilation
@@ -100,12 +94,12 @@ def _convolve(name: str, image: np.ndarray) -> np.ndarray:
     windows = sliding_window_view(padded, (2 * reach + 1,) * 2, axis=(0, 1))
     windows = np.moveaxis(windows[::stride, ::stride, :, ::dilation, ::dilation], 2, 4)
     height, width = windows.shape[:2]
-    kernel, step = _weights()[name].reshape(-1, outputs), max(1, _PIXELS_AT_ONCE // width)
+    kernel, step = weights[name].reshape(-1, outputs), max(1, _PIXELS_AT_ONCE // width)
     parts = [
         windows[at : at + step].reshape(-1, len(kernel)) @ kernel for at in range(0, height, step)
     ]
     result = np.concatenate(parts).reshape(height, width, outputs)
-    result += _weights()[f"{name}.bias"]
+    result += weights[f"{name}.bias"]
     if name != "maps":
         np.maximum(result, 0, out=result)
     if doubles:

@@ -31,7 +31,7 @@ class Scene:
 
 
 def zoomed(layer: np.ndarray, zoom: float, shape: tuple[int, ...] | None = None) -> np.ndarray:
-    """A float32 layer magnified from its top left corner, and cut or drawn on to `shape`."""
+    """A float32 layer magnified from its top left corner, and cut or padded to `shape`."""
     height, width = shape or np.ceil(np.multiply(layer.shape, zoom)).astype(int).tolist()
     box = (0, 0, width / zoom, height / zoom)
     lacking = (np.ceil(box[:1:-1]).astype(int) - layer.shape).clip(0)

@@ -29,8 +29,8 @@ class Track:
 
     axis: np.ndarray
     """(points, 2), about a pixel apart."""
-    evidence: np.ndarray
-    """What the maps say for and against it."""
+    features: np.ndarray
+    """(features,) measured on the maps along the axis, for the `track` scorer."""
 
 
 def trace(maps: Maps) -> list[Track]:
@@ -39,7 +39,7 @@ def trace(maps: Maps) -> list[Track]:
     if not len(tips) or (maps.tips[tuple(tips.T)] > 0.5).sum() > MOST_TIPS / 2:
         return []
     tips = tips[:MOST_TIPS]
-    heats, outward = maps.tips[tuple(tips.T)], maps.outward[tuple(tips.T)]
+    tip_scores, outward = maps.tips[tuple(tips.T)], maps.outward[tuple(tips.T)]
     costs = _STEP_COST - np.log((maps.axes / 0.7).clip(0.004, 1))
     leaving = _WRONG_WAY_COST * (1 - outward @ (_STEPS.T / _LENGTHS)).clip(0)
     tracks = []
@@ -47,12 +47,14 @@ def trace(maps: Maps) -> list[Track]:
         path = np.divmod(np.array(states[::-1]) // _HEADINGS, costs.shape[1])
         axis = _smoothed(np.transpose(path))
         ends = [first, last]
-        tracks.append(Track(axis, _evidence(maps, axis, cost, heats[ends], outward[ends])))
+        tracks.append(
+            Track(axis, _track_features(maps, axis, cost, tip_scores[ends], outward[ends]))
+        )
     return tracks
 
 
 def fillers(maps: Maps, axes: list[np.ndarray]) -> list[np.ndarray]:
-    """A straight axis through each stretch of chromosome that lies far from all these axes."""
+    """A straight axis through each chromosome region that lies far from all these axes."""
     pixels = np.argwhere(maps.body > 0.25)
     far = KDTree(np.vstack(axes)).query(pixels)[0] > 0.7 * MAP_WIDTH
     left = np.zeros(maps.body.shape, bool)
@@ -153,8 +155,8 @@ def _smoothed(path: np.ndarray) -> np.ndarray:
     return line
 
 
-def _evidence(
-    maps: Maps, axis: np.ndarray, cost: float, heats: np.ndarray, outward: np.ndarray
+def _track_features(
+    maps: Maps, axis: np.ndarray, cost: float, tip_scores: np.ndarray, outward: np.ndarray
 ) -> np.ndarray:
     ways, count = headings(axis), len(axis)
     outwards = np.array([-ways[0], ways[-1]])
@@ -178,7 +180,7 @@ def _evidence(
             own.mean(),
             lack.max(),
             np.convolve(lack, np.ones(4) / 4, "valid").max(),
-            *np.sort(np.log(heats)),
+            *np.sort(np.log(tip_scores)),
             *np.sort(facing),
             *np.sort(support[count:]),
             passed.max(initial=0),

@@ -1,6 +1,6 @@
 """Trains the network that marks axes and tips in spreads. Needs PyTorch.
 
-    python benchmarks/spreads_train.py PASSAU_FOLDER TRUTH_FOLDER network.npz
+    python -m recipes.spread_network PASSAU_FOLDER TRUTH_FOLDER network.npz
 
 It learns from the half of Passau's spreads that is not set aside.
 """
@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from spreads_patches import Canvas, made_canvas, patch, real_canvas
-from spreads_truth import SURE_MATCH, is_set_aside, load_truth
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.spreads_truth import SURE_MATCH, is_set_aside, load_truth
 from kindsort.chromosomes.io.images import read_grey
 from kindsort.chromosomes.spreads.network import LAYERS, ORIENTATIONS, connect
 from kindsort.chromosomes.spreads.scene import scene_of
+from recipes.spread_patches import Canvas, made_canvas, patch, real_canvas
 
 BATCH = 8
 

@@ -76,7 +76,7 @@ def with_nan(folder):
         (cut_stack, {}, "particles.mrcs: it is too short"),
         (with_nan, {}, "particles.mrcs: image 42 has NaN"),
         (
-            lambda f: write_mrc(f / "m.mrc", np.ones((20,) * 3), 10),
+            lambda f: write_mrc(f / "m.mrc", np.ones((20,) * 3), None),
             {"mask": "m.mrc"},
             "m.mrc: .* 20 x",
         ),

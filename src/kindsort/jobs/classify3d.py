@@ -23,8 +23,8 @@ from kindsort.output import PathArg, new_folder, write_csv
 from kindsort.particles.class3d.classify import classify
 from kindsort.particles.class3d.result import States
 from kindsort.particles.class3d.settings import Settings3D, check
-from kindsort.particles.data.particle_set import ParticleSet
-from kindsort.particles.io.mrc import read_map, write_mrc
+from kindsort.particles.io.mask import read_mask
+from kindsort.particles.io.mrc import write_mrc
 from kindsort.particles.io.read import ParticlesArg, read_particles
 from kindsort.report.states import write_report
 
@@ -62,7 +62,7 @@ def classify3d(
     )
     check(found, settings)
     _require_3d_poses(Path(found.source))
-    region = None if mask is None else _read_mask(mask, found)
+    region = None if mask is None else read_mask(mask, found)
     mask_files = [] if mask is None or isinstance(mask, np.ndarray) else [Path(mask)]
     if output is not None:
         check_output(output, found, overwrite=overwrite, others=mask_files)
@@ -92,22 +92,6 @@ def _require_3d_poses(table: Path) -> None:
     if aligned_in_2d(table):
         remedy = f"Give the 3D refinement's file, or rows of it from kindsort select {table.parent}"
         raise InputError(table, "its angles are those of a 2D alignment", remedy)
-
-
-def _read_mask(mask: PathArg | np.ndarray, particles: ParticleSet) -> np.ndarray:
-    name = "mask" if isinstance(mask, np.ndarray) else Path(mask)
-    region, pixel = read_map(name) if isinstance(name, Path) else (np.asarray(mask, "f4"), None)
-    box, wanted = particles.box, particles.pixel_size_angstrom or 1
-    remedy = f"Resample it to {box} voxels of {wanted:g} Angstrom"
-    if region.shape != (box,) * 3:
-        size = " x ".join(map(str, region.shape))
-        raise InputError(name, f"the mask is {size} voxels, but the box is {box}", remedy)
-    if pixel and abs(pixel / wanted - 1) > 0.02:
-        raise InputError(name, f"the mask's voxels are {pixel:g} Angstrom", remedy)
-    if not (region.min() > -0.05 and 0.5 < region.max() < 1.05):
-        cause = f"its values run from {region.min():.3g} to {region.max():.3g}, unlike a mask's"
-        raise InputError(name, cause, "Give a map that is 1 in the region and 0 outside")
-    return np.clip(region, 0, 1)
 
 
 def _findings(states: States) -> dict[str, Any]:

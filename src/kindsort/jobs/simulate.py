@@ -20,6 +20,7 @@ from kindsort.particles.simulation.phantoms import PHANTOMS, phantom_maps
 
 _PHANTOM_WIDTH_ANGSTROM = 320
 _PIXELS_AT_ONCE = 2**21
+_LARGEST = 512
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def simulate(
     has no poses, as freshly picked particles have none.
     """
     require_range("--particles", particles, 1, 10**7)
-    require_range("--box", box, 16, 512)
+    require_range("--box", box, 16, _LARGEST)
     require_range("--pixel-size", pixel_size, 0.1, 100)
     require_range("--snr", snr, 1e-6, 1e6)
     require_range("--pose-error", pose_error, 0, 90)
@@ -110,7 +111,7 @@ def _states(
     volumes = []
     for source in maps:
         given = isinstance(source, np.ndarray)
-        volume, header_size = (source, None) if given else read_map(Path(source))  # type: ignore[arg-type]
+        volume, header_size = (source, None) if given else read_map(Path(source), _LARGEST)  # type: ignore[arg-type]
         name, volume = "array" if given else str(source), np.asarray(volume, np.float32)
         box, pixel_size = box or len(volume), pixel_size or header_size
         if volume.shape != (box,) * 3 or not np.isfinite(volume).all() or not volume.any():

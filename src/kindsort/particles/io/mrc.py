@@ -4,6 +4,8 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BufferedIOBase
 from pathlib import Path
 
 import mrcfile
@@ -22,20 +24,64 @@ def mrc_stack(path: Path) -> Stack:
     return _stack(path, _header(path))
 
 
-def read_map(path: Path) -> tuple[np.ndarray, float | None]:
-    """A cubic [z, y, x] float32 map, and its pixel size in Angstrom if the header has one."""
+@dataclass(frozen=True)
+class MapFile:
+    """A map whose voxels are not read yet. Triples are in the order z, y, x."""
+
+    stack: Stack
+    axes: tuple[int, ...]
+    """Which of z, y and x the file's sections, rows and columns run along."""
+    shape: tuple[int, ...]
+    voxel_angstrom: np.ndarray | None
+    origin_angstrom: np.ndarray
+    """Where the first voxel lies."""
+
+    def sections(self) -> Iterator[np.ndarray]:
+        """The finite float32 sections in file order, one at a time."""
+        stack = self.stack
+        with _opened(stack.path) as file:
+            file.seek(stack.offset)
+            for _ in range(stack.count):
+                if len(data := file.read(stack.step)) < stack.step:
+                    stack.require_size(file.tell())
+                section = np.frombuffer(data, stack.dtype).astype(np.float32)
+                if not np.isfinite(section).all():
+                    cause = "it has NaN or infinite voxels"
+                    raise InputError(stack.path, cause, "Write the map again")
+                yield section.reshape(stack.height, stack.width)
+            file.read(1)  # which makes gzip verify its checksum
+
+
+def open_map(path: Path) -> MapFile:
     header = _header(path)
     stack = _stack(path, header)
-    if not stack.count == stack.height == stack.width <= LARGEST_BOX:
-        cause = f"it is {stack.count} x {stack.height} x {stack.width} voxels"
-        raise InputError(path, f"{cause}, not a cube of at most {LARGEST_BOX}", "Give a cubic map")
-    volume = stack.read(slice(None))
-    if not np.isfinite(volume).all():
-        raise InputError(path, "it has NaN or infinite voxels", "Write the map again")
-    axes = [int(header[name]) for name in ("maps", "mapr", "mapc")]
-    if sorted(axes) == [1, 2, 3]:
-        volume = volume.transpose([axes.index(axis) for axis in (3, 2, 1)])
-    return volume, stack.pixel_size_angstrom
+    counts = stack.count, stack.height, stack.width
+    if not 1 < min(counts) <= max(counts) <= LARGEST_BOX:
+        remedy = f"Give a map of 2 to {LARGEST_BOX} voxels a side"
+        raise InputError(path, "it is {} x {} x {} voxels".format(*counts), remedy)
+    axes = tuple(3 - int(header[name]) for name in ("maps", "mapr", "mapc"))
+    axes = axes if sorted(axes) == [0, 1, 2] else (0, 1, 2)
+    order = np.argsort(axes)
+    voxel = np.array([header["cella"][k] / max(header[f"m{k}"], 1) for k in "zyx"], float)
+    if not (size := stack.pixel_size_angstrom) or not np.allclose(voxel, size, rtol=0.5):
+        voxel[:] = size or 0  # as in a map that is flagged as a stack
+    origin = np.nan_to_num([float(header["origin"][k]) for k in "zyx"], posinf=0, neginf=0)
+    if not origin.any():  # the older way to say it
+        origin = np.array([header[f"n{k}start"] for k in "zyx"])[order] * voxel
+    shape = tuple(counts[place] for place in order)
+    return MapFile(stack, axes, shape, voxel if size else None, origin)
+
+
+def read_map(path: Path, largest: int = LARGEST_BOX) -> tuple[np.ndarray, float | None]:
+    """A cubic [z, y, x] float32 map, and its pixel size in Angstrom if the header has one."""
+    file = open_map(path)
+    if not min(file.shape) == max(file.shape) <= largest:
+        cause = "it is {} x {} x {} voxels".format(*file.shape)
+        raise InputError(path, f"{cause}, not a cube of at most {largest}", "Give such a map")
+    volume = np.empty(file.shape, np.float32)
+    for index, section in enumerate(file.sections()):
+        volume[index] = section
+    return volume.transpose(np.argsort(file.axes)), file.stack.pixel_size_angstrom
 
 
 def write_mrc(path: Path, data: np.ndarray, pixel_size_angstrom: float | None) -> None:
@@ -64,7 +110,7 @@ def write_stack(path: Path, batches: Iterator[np.ndarray], pixel_size: float | N
 
 def _header(path: Path) -> np.void:
     # mrcfile's reader allocates whatever a header claims for its extension.
-    with _gzipped(path) if _is_gzipped(path) else path.open("rb") as file:
+    with _opened(path) as file:
         data = file.read(HEADER_DTYPE.itemsize)
     if len(data) == HEADER_DTYPE.itemsize:
         # Machine stamps are often wrong, but no width under 65,536 stays so when swapped.
@@ -101,16 +147,16 @@ def _is_gzipped(path: Path) -> bool:
 
 
 @contextmanager
-def _gzipped(path: Path) -> Iterator[gzip.GzipFile]:
+def _opened(path: Path) -> Iterator[BufferedIOBase]:
     try:
-        with gzip.GzipFile(path) as file:
+        with gzip.GzipFile(path) if _is_gzipped(path) else path.open("rb") as file:
             yield file
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(path, f"it is not a whole gzip file ({error})", COPY_AGAIN) from None
 
 
 def _gunzip(stack: Stack) -> Iterator[bytes]:
-    with _gzipped(stack.path) as file:
+    with _opened(stack.path) as file:
         # Reading past the last image makes gzip verify its checksum.
         while file.tell() <= stack.end and (data := file.read(2**22)):
             yield data

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="it needs signals and
 
 def write_run(folder, text, overwrite=False, name="result.txt"):
     with new_folder(folder, {"command": "test"}, overwrite=overwrite) as draft:
+        (draft / name).parent.mkdir(parents=True, exist_ok=True)
         (draft / name).write_text(text)
 
 
@@ -41,6 +43,34 @@ def test_earlier_run_is_replaced_only_if_asked_and_users_files_stay(tmp_path):
     ]
     assert (run / "notes.txt").read_text() == "mine"
     assert json.loads((run / "run.json").read_text())["files"] == ["other.txt", "run.json"]
+
+
+def test_users_files_in_a_runs_subfolders_stay(tmp_path):
+    write_run(run := tmp_path / "run", "first", name="labelled/a/1.png")
+    (run / "labelled" / "mine.png").write_text("mine")
+    with pytest.raises(InputError, match="did not write it"):
+        write_run(run, "second", overwrite=True, name="labelled/mine.png")
+    write_run(run, "second", overwrite=True, name="labelled/2.png")
+    assert sorted(path.name for path in (run / "labelled").iterdir()) == ["2.png", "mine.png"]
+    assert (run / "labelled" / "mine.png").read_text() == "mine"
+
+
+def test_users_files_stay_in_a_run_that_lists_only_its_subfolders(tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "stored" / "run_3d", tmp_path / "run")
+    (run / "for_select" / "mine.star").write_text("mine")
+    write_run(run, "second", overwrite=True, name="for_select/results.npz")
+    assert {path.name: text for path, text in contents(run / "for_select").items()} == {
+        "mine.star": b"mine",
+        "results.npz": b"second",
+    }
+
+
+@posix
+def test_files_behind_a_link_are_not_the_runs(tmp_path):
+    write_run(run := tmp_path / "run", "first", name="labelled/1.png")
+    (run / "labelled").symlink_to((run / "labelled").rename(tmp_path / "archive"))
+    write_run(run, "second", overwrite=True)
+    assert (tmp_path / "archive" / "1.png").read_text() == "first"
 
 
 def test_the_working_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -17,6 +17,8 @@ from kindsort.errors import InputError
 RUN_FORMAT = 1
 PathArg = str | os.PathLike[str]
 _DRAFT = ".kindsort-"
+# Version 0.1.0 listed a subfolder by its name alone. These were its files in a particle run's.
+_UNLISTED = {"for_select": "original.cs original.star original.xmd relion.star results.npz"}
 _FORMULA = re.compile(r"(?!-[\d.,]+([eE][+-]?\d+)?\Z)[=+\-@\t\r]")  # but no negative number
 
 
@@ -62,24 +64,31 @@ def new_folder(folder: PathArg, record: Mapping[str, Any], *, overwrite: bool) -
     """A hidden folder to fill, which gets `record` as run.json and becomes `folder` on success.
 
     A folder that exists is filled and never replaced, since it may be a mount point or a shell's
-    working folder. Files in it that no earlier run wrote stay.
+    working folder. Files in it that no earlier run wrote stay, at any depth.
     """
     folder = Path(folder).resolve()
     with _draft_in(folder if folder.is_dir() else folder.parent) as draft:
         yield draft
-        files = sorted([path.name for path in draft.iterdir()] + ["run.json"])
-        run = {"format": RUN_FORMAT, "version": __version__, **record, "files": files}
-        text = json.dumps(run, indent=2, default=_plain, ensure_ascii=False)
-        (draft / "run.json").write_text(text + "\n", encoding="utf-8")
+        written = [path.relative_to(draft) for path in draft.rglob("*") if not path.is_dir()]
+        files = sorted([path.as_posix() for path in written] + ["run.json"])
+        run = {"format": RUN_FORMAT, "version": __version__, "id": run_id(draft), **record}
+        text = json.dumps(run | {"files": files}, indent=2, default=_plain, ensure_ascii=False)
+        # A name that is not UTF-8 becomes a JSON escape, which reads back as that name.
+        (draft / "run.json").write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
         if not folder.exists():
             draft.rename(folder)
             return
-        present = _names_in(folder)
-        if earlier := present.intersection(_files_of_run(folder) or ()):
+        if earlier := _earlier_files(folder, files):
             check_folder(folder, overwrite=overwrite)
-        if clashes := sorted((present - earlier).intersection(files)):
-            raise InputError(folder / clashes[0], "the earlier run did not write it", "Move it")
-        _swap(folder, earlier, draft)
+        for name in files:
+            if clash := _obstacle(folder, name, earlier):
+                raise InputError(clash, "the earlier run did not write it", "Move it")
+        _swap(folder, earlier, draft, files)
+
+
+def run_id(draft: Path) -> str:
+    """What tells the run that is being written in this folder from every other."""
+    return draft.stem.removeprefix(_DRAFT)
 
 
 def run_record(folder: Path) -> dict[str, Any]:
@@ -88,6 +97,13 @@ def run_record(folder: Path) -> dict[str, Any]:
         return dict(json.loads((folder / "run.json").read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
+
+
+def legible(text: str) -> str:
+    r"""Text in which a file name's bytes that are not UTF-8 are spelled out, as caf\xe9."""
+    if text.isascii():
+        return text
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def write_csv(path: Path, columns: Mapping[str, Sequence]) -> None:
@@ -99,7 +115,9 @@ def write_csv(path: Path, columns: Mapping[str, Sequence]) -> None:
 
 
 def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    if not isinstance(value, str):
+        return value
+    return legible(f"'{value}" if _FORMULA.match(value) else value)
 
 
 def _plain(value: Any) -> Any:
@@ -110,19 +128,44 @@ def _names_in(folder: Path) -> set[str]:
     return {path.name for path in folder.iterdir() if not path.name.startswith(_DRAFT)}
 
 
-def _swap(folder: Path, earlier: set[str], draft: Path) -> None:
+def _earlier_files(folder: Path, new: Sequence[str]) -> set[str]:
+    """The files in a folder that its run wrote. Links to other folders are never followed."""
+    listed = set(_files_of_run(folder) or ())
+    listed |= {f"{top}/{one}" for top in listed & set(_UNLISTED) for one in _UNLISTED[top].split()}
+    listed |= {name for name in new if name.partition("/")[0] in listed}
+    return {
+        name
+        for name in listed
+        if (path := folder / name).parent.resolve() == path.parent and folder in path.parents
+        if os.path.lexists(path) and not path.is_dir()
+    }
+
+
+def _obstacle(folder: Path, name: str, earlier: set[str]) -> Path | None:
+    """What stands in the way of a new file, and is not the earlier run's."""
+    for parent in Path(name).parents[:-1]:
+        if (path := folder / parent).is_symlink() or path.is_file():
+            return path
+    return folder / name if name not in earlier and os.path.lexists(folder / name) else None
+
+
+def _swap(folder: Path, earlier: set[str], draft: Path, files: Sequence[str]) -> None:
     """Move the earlier files out and the draft's in. Only a whole run has its run.json."""
     with _draft_in(folder) as old, ExitStack() as undo:
         moves = [(folder / name, old / name) for name in sorted(earlier, key="run.json".__ne__)]
-        names = sorted(_names_in(draft), key="run.json".__eq__)
-        for source, target in moves + [(draft / name, folder / name) for name in names]:
+        moves += [(draft / name, folder / name) for name in sorted(files, key="run.json".__eq__)]
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
             undo.callback(source.rename(target).rename, source)
         undo.pop_all()
+    for emptied in sorted({one for name in earlier for one in Path(name).parents[:-1]})[::-1]:
+        with suppress(OSError):  # it holds other files
+            (folder / emptied).rmdir()
 
 
 def _files_of_run(folder: Path) -> list[str] | None:
     files = run_record(folder).get("files")
-    return files if isinstance(files, list) else None
+    return list(map(str, files)) if isinstance(files, list) else None
 
 
 def _check_parent(path: Path) -> None:

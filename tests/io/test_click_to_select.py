@@ -25,7 +25,7 @@ def pasted(browser):
 
 
 @pytest.mark.parametrize("job", ["classify2d", "classify3d"])
-def test_clicked_classes_give_a_command_that_runs(project, browser, tmp_path, job):
+def test_clicked_classes_give_a_command_that_runs(project, browser, tmp_path, run_of, job):
     source = project.write_cs() if job == "classify3d" else project.star
     source = source.rename(source.with_stem(AWKWARD))
     classes = getattr(kindsort, job)(source, tmp_path / AWKWARD, classes=3).classes
@@ -51,9 +51,14 @@ def test_clicked_classes_give_a_command_that_runs(project, browser, tmp_path, jo
 
     browser.find_element("id", "selection-invert").click()
     assert count.text == f"{300 - len(wanted)} of 300 particles, in 1 class"
-    # A report that was taken out of its folder names the folder that the run wrote.
+    # A report that was taken out of its folder knows only that folder's name.
     browser.get(Path(shutil.copy(run / "report.html", tmp_path)).as_uri())
-    assert browser.find_element("id", "selection-run").get_attribute("value") == str(
-        tmp_path / AWKWARD
-    )
+    assert browser.find_element("id", "selection-run").get_attribute("value") == AWKWARD
+    assert tmp_path.name not in (run / "report.html").read_text(encoding="utf-8")
     assert browser.get_log("browser") == []
+
+    run.rename(tmp_path / "kept")
+    run_of(source, run)
+    line += " --overwrite"
+    done = subprocess.run(line, shell=True, stderr=subprocess.PIPE, env=os.environ | {"PATH": path})
+    assert done.returncode == 1 and b"another run" in done.stderr

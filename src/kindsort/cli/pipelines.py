@@ -39,7 +39,12 @@ def select(
     with_results: Annotated[
         bool, Option("--with-results", help="Add the run's classes and alignments to the rows.")
     ] = False,
-    index: Annotated[Path | None, Option(help="An index file for cryoDRGN (.pkl, .txt).")] = None,
+    index: Annotated[
+        Path | None, Option(help="A file of row numbers: .txt, or .pkl for cryoDRGN.")
+    ] = None,
+    run_id: Annotated[
+        str | None, Option(help="Refuse any other run. A report's command has it.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write the original rows of chosen particles, for RELION, cryoSPARC or Scipion."""
@@ -54,6 +59,7 @@ def select(
         invert=invert,
         with_results=with_results,
         index=index,
+        run_id=run_id,
         overwrite=overwrite,
     )
     files = ", ".join(map(str, chosen.files)) or "add -o FILE to write them"

@@ -51,6 +51,7 @@ def select(
     invert: bool = False,
     with_results: bool = False,
     index: PathArg | None = None,
+    run_id: str | None = None,
     overwrite: bool = False,
 ) -> Selection:
     """Choose particles from a run's folder, or from any STAR file, and write their original rows.
@@ -58,9 +59,13 @@ def select(
     A particle must meet every condition; `invert` takes all the others. `ranges` gives the lowest
     and highest value of columns of particles.csv or the STAR file, as {"z1": (0.5, None)}.
     `output` ends in .star, or in .cs or .xmd if the input did. `with_results` adds the run's
-    classes and alignments to a STAR file. `index` names a .pkl or .txt file for cryoDRGN's --ind.
+    classes and alignments to a STAR file. `index` names a file of row numbers: .txt, or .pkl for
+    cryoDRGN's --ind. Given the `run_id` in a report, the folder of any other run is refused.
     """
     source = _Source(Path(run))
+    if run_id is not None and run_id != run_record(Path(run)).get("id"):
+        cause = "it holds another run than the report that this command came from"
+        raise InputError(run, cause, "Give the folder which that run is in now")
     chosen = np.ones(source.count, bool)
     if classes is not None:
         chosen &= _in_classes(source, list(classes))

@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from kindsort import __version__
+from kindsort.output import legible, run_id
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("kindsort.report"),
@@ -21,8 +22,10 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"default": lambda array: array.tolis
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Fill a template that extends page.html. All text in `values` is escaped."""
-    page = _TEMPLATES.get_template(template).render(version=__version__, plotly=_plotly, **values)
-    path.write_text(page, encoding="utf-8")
+    page = _TEMPLATES.get_template(template).render(
+        version=__version__, plotly=_plotly, run_id=run_id(path.parent), **values
+    )
+    path.write_text(legible(page), encoding="utf-8")
 
 
 def _plotly() -> Markup:

@@ -161,8 +161,9 @@ def run_of(tmp_path):
     def write(source, name="run", **options):
         particles = read_particles(source, **options)
         rows, output = np.arange(len(particles)), tmp_path / name
-        results = rows % 3 + 1, rows / len(rows), {"rlnAnglePsi": 0.0 * rows}, {"z1": rows.tolist()}
-        with new_folder(output, {"inputs": particles.files[:1]}, overwrite=False) as draft:
+        results = rows % 3 + 1, rows / len(rows), {}, {"z1": rows.tolist()}
+        record = {"inputs": particles.files[:1], "project_folder": particles.project_folder}
+        with new_folder(output, record, overwrite=False) as draft:
             write_particles(draft, output, particles, *results)
         return output
 

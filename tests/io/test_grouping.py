@@ -4,7 +4,9 @@ import mrcfile
 import numpy as np
 import pandas as pd
 import pytest
+import starfile
 
+import kindsort
 from kindsort import read_particles
 
 ROWS = np.arange(300)
@@ -52,6 +54,28 @@ def test_a_filament_stays_in_one_half_set(project, subsets):
     some = found[np.array([299, 60])]
     assert (some.micrographs.tolist(), some.filaments.tolist()) == ([5, 1], [11, 2])
     assert some.coordinates_pixels.tolist() == [[299.5, 598], [60.5, 120]]
+
+
+def test_relion_extracts_cryosparcs_particles_again(project, run_of, relion):
+    table, shape = project.write_cs(), (15 * 32, 20 * 32)
+    micrograph = project.images.reshape(15, 20, 32, 32).transpose(0, 2, 1, 3).reshape(shape)
+    mrcfile.write(project.folder / "J7" / "mic.mrc", micrograph, voxel_size=project.pixel)
+    extra = {
+        "uid": np.load(table)["uid"],
+        "location/micrograph_path": b"J7/mic.mrc",
+        "location/micrograph_shape": np.tile(shape, (300, 1)),
+        "location/center_x_frac": (ROWS % 20 + 0.5) / 20,
+        "location/center_y_frac": (ROWS // 20 + 0.5) / 15,
+    }
+    project.save_cs(table.with_name("J7_passthrough_locations.cs"), extra)
+    kindsort.select(run_of(table), project.folder / "a.star", classes=[2])
+    optics = project.optics.assign(rlnMicrographPixelSize=project.pixel)
+    optics = optics.drop(columns=["rlnImagePixelSize", "rlnImageSize"])
+    micrographs = pd.DataFrame({"rlnMicrographName": ["J7/mic.mrc"], "rlnOpticsGroup": 1})
+    starfile.write({"optics": optics, "micrographs": micrographs}, project.folder / "mics.star")
+    options = "--i mics.star --reextract_data_star a.star --part_star new.star --part_dir ./new/"
+    relion("preprocess", *options.split(), "--extract", "--extract_size", 32, cwd=project.folder)
+    assert np.array_equal(read_particles(project.folder / "new.star").read(), project.images[1::3])
 
 
 def test_cryosparc_gives_places_filaments_and_higher_order_optics(project):

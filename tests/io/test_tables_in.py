@@ -77,6 +77,37 @@ def test_ab_initio_cs_takes_each_particle_from_its_best_class(project):
     assert_same_particles(project.save_cs(path, columns), project.star)
 
 
+@pytest.mark.parametrize("shape", [(300,), (300, 1), (300, 3)])
+def test_cs_with_a_pose_for_each_class_along_an_axis(project, shape):
+    path = project.write_cs()
+    records, best = np.load(path), np.arange(300)[:, None] % 3 == np.arange(3)
+    columns = {
+        "class_posterior": 0.1 + 0.7 * best,
+        "psize_A": np.full(shape, 1.5),
+        "split": np.broadcast_to(np.arange(300) // 150, shape[::-1]).T,
+        **{k: records[f"alignments3D/{k}"][:, None] * best[..., None] for k in ("pose", "shift")},
+    }
+    columns = {f"alignments3D_multi/{name}": values for name, values in columns.items()}
+    assert_same_particles(project.save_cs(path, {"uid": records["uid"]} | columns), project.star)
+    assert read_particles(path).halves.tolist() == [0] * 150 + [1] * 150
+
+
+def test_xmipp_ctf_sampling_rate_is_the_micrographs(project):
+    path = project.write_xmipp(image=project.rows.rlnImageName, samplingRate=2.5)
+    path.write_text(path.read_text().replace("_samplingRate", "_ctfSamplingRate"))
+    assert_same_particles(path, project.star)
+    assert read_particles(path).micrograph_pixel_size_angstrom == 2.5
+    project.write_stack("particles.mrcs", project.images)  # with no pixel size in its header
+    with pytest.raises(InputError, match="only that of the micrographs"):
+        read_particles(path)
+
+
+def test_a_mirrored_2d_alignment_is_not_applied_as_a_plain_one(project):
+    path = project.write_xmipp(angleRot=0, angleTilt=0, flip=[0, 1] * 150)
+    with pytest.raises(InputError, match="mirrors some images"):
+        kindsort.classify2d(path, align="none")
+
+
 def test_xmipp_mirror_is_the_view_from_the_other_side(project):
     plain = read_particles(project.star)
     mirrored = read_particles(project.write_xmipp(flip=1))
@@ -101,11 +132,11 @@ def test_phase_plate_flipped_and_premultiplied_images(project):
     values, ctf = centred_spectra(plain, DISC)
     shifted = read_particles(project.write_star(rows=project.rows.assign(rlnPhaseShift=180.0)))
     np.testing.assert_allclose(centred_spectra(shifted, DISC)[1], -ctf, atol=1e-4)
-    for label, factor in (("PhaseFlipped", np.sign(ctf)), ("Premultiplied", ctf)):
+    for label, factor in (("PhaseFlipped", np.sign(ctf)), ("CtfPremultiplied", ctf)):
         names = project.write_stack("b.mrcs", DISC.inverse(DISC.transform(plain.read()) * factor))
         rows = project.rows.assign(rlnImageName=names)
         path = project.write_star(
-            "b.star", rows, project.optics.assign(**{f"rlnCtfDataAreCtf{label}": 1})
+            "b.star", rows, project.optics.assign(**{f"rlnCtfDataAre{label}": 1})
         )
         found, carried = centred_spectra(read_particles(path), DISC)
         np.testing.assert_allclose(found * carried, values * ctf, rtol=0.03, atol=0.1)

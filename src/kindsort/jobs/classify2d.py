@@ -8,7 +8,7 @@ import numpy as np
 from kindsort.engine import Progress, no_progress
 from kindsort.errors import InputError, require_choice
 from kindsort.jobs.particle_run import engine_for, particle_record
-from kindsort.jobs.particle_tables import check_output, write_particles
+from kindsort.jobs.particle_tables import check_output, require_unmirrored, write_particles
 from kindsort.learn.som_grid import SomGrid
 from kindsort.options import (
     DEFAULT_COMPUTE,
@@ -53,6 +53,8 @@ def classify2d(
     require_choice("--align", align, ("full", "none"))
     require_choice("--method", method, ("default", "kohonen"))
     found = read_particles(particles, **vars(reading))
+    if align == "none":
+        require_unmirrored(found)
     grid = _grid(found, classes, map_shape, method)
     radius = radius_in_pixels(found, diameter)
     if output is not None:

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from kindsort.engine import Progress, no_progress
-from kindsort.errors import InputError
 from kindsort.jobs.particle_run import engine_for, particle_record
-from kindsort.jobs.particle_tables import aligned_in_2d, check_output, write_particles
+from kindsort.jobs.particle_tables import check_output, write_particles
 from kindsort.options import (
     DEFAULT_COMPUTE,
     DEFAULT_READING,
@@ -61,7 +60,6 @@ def classify3d(
         classes, method, symmetry, diameter, resolution, volumes, eigenvolumes, seed, no_ctf
     )
     check(found, settings)
-    _require_3d_poses(Path(found.source))
     region = None if mask is None else read_mask(mask, found)
     mask_files = [] if mask is None or isinstance(mask, np.ndarray) else [Path(mask)]
     if output is not None:
@@ -86,12 +84,6 @@ def classify3d(
             writers += [partial(_write_class, index=index) for index in range(len(states.maps))]
             engine.map_threads(lambda write: write(folder, states), writers)
     return states
-
-
-def _require_3d_poses(table: Path) -> None:
-    if aligned_in_2d(table):
-        remedy = f"Give the 3D refinement's file, or rows of it from kindsort select {table.parent}"
-        raise InputError(table, "its angles are those of a 2D alignment", remedy)
 
 
 def _findings(states: States) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from kindsort.options import (
     ReadOptions,
     flat_options,
 )
+from kindsort.output import legible
 from kindsort.particles.class3d.settings import Settings3D, check
 from kindsort.particles.data.geometry import distance_from_centre
 from kindsort.particles.data.images import StackImages
@@ -40,7 +41,7 @@ class Description:
     def __str__(self) -> str:
         jobs = {job: f"no: {why}" if why else "can run" for job, why in self.obstacles.items()}
         parts = ([f"{name:<13}{text}" for name, text in one.items()] for one in (self.facts, jobs))
-        return "\n\n".join(map("\n".join, parts))
+        return legible("\n\n".join(map("\n".join, parts)))
 
 
 @flat_options()
@@ -68,7 +69,7 @@ def describe(
         "Poses": _poses(found),
         "CTF": _ctf(found, values),
         "Contrast": f"{contrast} particles" if contrast != "unknown" else contrast,
-        "Stacks": _missing(lost, len(stacks)) if lost else f"{len(stacks):,}, all found",
+        "Stacks": _missing(lost, len(stacks)) if lost else _found(found),
     }
     if found.passthrough:
         facts["Passthrough"] = ", ".join(map(str, found.passthrough))
@@ -124,6 +125,19 @@ def _ctf(particles: ParticleSet, values: Values) -> str:
         "amplitude contrast taken as 0.1": not values.has("rlnAmplitudeContrast"),
     }
     return ", ".join(note for note, holds in notes.items() if holds)
+
+
+def _found(particles: ParticleSet) -> str:
+    """Where the pixels were read from, since the table's names alone do not say."""
+    files = [path.absolute() for path in particles.stack_files]
+    folders = list(dict.fromkeys(path.parent for path in files))
+    listed = files if len(files) <= _LISTED_STACKS else folders
+    names = ", ".join(map(str, listed[:_LISTED_STACKS])) + ", ..." * (len(listed) > _LISTED_STACKS)
+    return (
+        f"{len(files):,}, all found{' in' if listed is folders else ':'} {names}"
+        if files
+        else "none"
+    )
 
 
 def _missing(names: tuple[str, ...], stacks: int) -> str:

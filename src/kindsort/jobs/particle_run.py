@@ -15,6 +15,8 @@ logger = logging.getLogger(__name__)
 
 def engine_for(particles: ParticleSet, compute: ComputeOptions, progress: Progress) -> Engine:
     engine = Engine(progress=progress, inputs=particles.files, **vars(compute))
+    if stacks := particles.stack_files:
+        logger.info("Stacks: %d, the first at %s", len(stacks), stacks[0].absolute())
     logger.info(
         "%d particles in a box of %d pixels; threads: %d; device: %s",
         len(particles),
@@ -60,4 +62,6 @@ def particle_record(
         },
         "seconds": engine.seconds,  # not a copy: the stage that writes the folder still counts
         "reused_passes": engine.reused_passes,
+        "project_folder": particles.project_folder,
+        "stacks": [path.absolute() for path in particles.stack_files],
     }

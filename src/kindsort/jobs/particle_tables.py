@@ -1,17 +1,22 @@
 """The tables of a particle run, with all that `select` needs wherever the folder is moved."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from kindsort.errors import InputError
-from kindsort.output import PathArg, check_folder, run_record, write_csv
+from kindsort.output import PathArg, check_folder, write_csv
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.data.star import Star
 from kindsort.particles.io.cryosparc import write_records
 from kindsort.particles.io.for_relion import completed, with_readable_images
+from kindsort.particles.io.provenance import without_views
+from kindsort.particles.io.search import folder_to_state
+from kindsort.particles.io.stack_files import split_names
 from kindsort.particles.io.star import write_star
+from kindsort.particles.io.values import MIRRORED
 
 INPUT_FOLDER = "for_select"
 """Holds the input's rows as `AS_GIVEN` and as `FOR_RELION`, and the `RESULTS` as numbers."""
@@ -28,10 +33,12 @@ def check_output(
     check_folder(output, overwrite=overwrite, inputs=[*particles.files, *others])
 
 
-def aligned_in_2d(table: Path) -> bool:
-    """Whether this is a run's table with a new psi, beside any rot and tilt of its input."""
-    run = run_record(table.parent) if table.name == "particles.star" else {}
-    return run.get("command") == "classify2d" and run["settings"]["align"] == "full"
+def require_unmirrored(particles: ParticleSet) -> None:
+    """Refuse to apply a 2D alignment that mirrors some images, as Xmipp's may."""
+    table = particles.table
+    if table and MIRRORED in table.particles and table.numbers(MIRRORED).any():
+        cause = "its alignment mirrors some images, which --align none cannot do"
+        raise InputError(particles.source, cause, "Leave that option out")
 
 
 def write_particles(
@@ -52,7 +59,15 @@ def write_particles(
     named = with_readable_images(table, particles, draft, Path(output))
     found = {"rlnClassNumber": classes, "rlnMaxValueProbDistribution": probabilities}
     results = named.with_columns({**star_columns, **found})
-    write_star(draft / "particles.star", completed(results, particles))
+    if "rlnAnglePsi" in star_columns and "rlnAngleTilt" not in star_columns:
+        results = without_views(results)
+        if MIRRORED in results.particles:
+            results = results.with_columns({MIRRORED: np.zeros(len(results), int)})
+    stated = folder_to_state(
+        split_names(named)[0], particles.project_folder, Path(output, "particles.star")
+    )
+    results = replace(completed(results, particles), project_folder=stated)
+    write_star(draft / "particles.star", results)
     rows = {"class": classes.tolist(), "probability": probabilities.astype(float).round(4).tolist()}
     rows |= csv_columns
     listed = named if isinstance(particles.images, np.ndarray) else table

@@ -4,26 +4,32 @@ import pickle
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kindsort.errors import InputError
-from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RESULTS, aligned_in_2d
+from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RESULTS
 from kindsort.output import PathArg, check_file, new_file, run_record
-from kindsort.particles.data.star import Star
-from kindsort.particles.io.cryosparc import read_records, write_records
+from kindsort.particles.data.star import Star, decoded, unquoted
+from kindsort.particles.io.cryosparc import (
+    paths_in,
+    read_records,
+    with_project_folder,
+    write_records,
+)
 from kindsort.particles.io.for_relion import COPY_NAME, name_for_relion
 from kindsort.particles.io.relion import read_star
+from kindsort.particles.io.search import find_files, folder_to_state
 from kindsort.particles.io.stack_files import image_names, split_names
 from kindsort.particles.io.star import write_star
-from kindsort.particles.io.values import ANGLES
 from kindsort.particles.io.xmipp import read_xmipp
 
 _IN_STAR = {"class": "rlnClassNumber", "probability": "rlnMaxValueProbDistribution"}
 _KINDS = {".star": "star", ".cs": "cs", ".xmd": "xmd", ".sel": "xmd"}
+_ROWS_TO_TRY = 200
 Writer = Callable[[Path], object]
 
 
@@ -134,19 +140,36 @@ class _Source:
         if results and kind != "star":
             raise InputError("--with-results", "it is for STAR files", "End the name in .star")
         if kind == "cs":
-            records = self._whole(read_records(given), given)
-            return [(path, lambda draft: write_records(draft, records[rows]))]
+            records = self._whole(read_records(given), given)[rows]
+            stated = self._folder_to_state(paths_in(records, "blob/path", given)[0], path)
+            return [
+                (path, lambda draft: write_records(draft, with_project_folder(records, stated)))
+            ]
         if kind == "xmd":
-            return [(path, _star_writer(self._whole(read_xmipp(given), given)[rows]))]
-        table = self._annotated if results else self._plain
-        ready = self._relinked(self._table(table)[rows])
-        if aligned_in_2d(table):  # as in RELION, since they no longer fit psi
-            views = [label for label in ANGLES[:2] if label in ready.particles]
-            ready = ready.with_columns(dict.fromkeys(views, np.zeros(len(rows))))
+            return [self._star_writer(path, self._whole(read_xmipp(given), given)[rows], "image")]
+        ready = self._relinked(self._table(self._annotated if results else self._plain)[rows])
         if results or not given.is_file():
-            return [(path, _star_writer(ready))]
+            return [self._star_writer(path, ready)]
         beside = path.with_stem(f"{path.stem}_relion")
-        return [(path, _star_writer(self._table(given)[rows])), (beside, _star_writer(ready))]
+        return [self._star_writer(path, self._table(given)[rows]), self._star_writer(beside, ready)]
+
+    def _star_writer(
+        self, path: Path, table: Star, label: str = "rlnImageName"
+    ) -> tuple[Path, Writer]:
+        def write(draft: Path) -> None:
+            some = table.particles[label][:: len(table) // _ROWS_TO_TRY + 1]
+            names = [name.split("@", 1)[-1] for name in dict.fromkeys(decoded(unquoted(some)))]
+            stated = self._folder_to_state(names, path, table.project_folder)
+            write_star(draft, replace(table, project_folder=stated))
+
+        return path, write
+
+    def _folder_to_state(
+        self, names: list[str], path: Path, stated: Path | None = None
+    ) -> Path | None:
+        """What a subset at `path` must say of its stacks, for us to find them again."""
+        project = find_files(names, self._annotated, stated).project_folder
+        return folder_to_state(names, project or stated, path)
 
     def _table(self, path: Path) -> Star:
         if path not in self._tables:
@@ -216,10 +239,6 @@ class _AsArray:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return np.array, (self.rows.tolist(),)
-
-
-def _star_writer(table: Star) -> Writer:
-    return lambda draft: write_star(draft, table)
 
 
 def _index_writer(path: Path, rows: np.ndarray) -> Writer:

@@ -57,6 +57,8 @@ class ParticleSet:
     """The user's STAR or Xmipp table or cryoSPARC records, row for row, if there was one."""
     passthrough: tuple[Path, ...] = ()
     """The files that were joined to the input."""
+    project_folder: Path | None = None
+    """The folder that the table's image names were found from, unless they are full paths."""
 
     def __len__(self) -> int:
         return self.images.shape[0]
@@ -90,9 +92,13 @@ class ParticleSet:
     @property
     def files(self) -> list[Path]:
         """Every file that the set is read from."""
-        if not isinstance(self.images, StackImages):
-            return []
-        return [Path(self.source), *self.passthrough, *(one.path for one in self.images.stacks)]
+        stacks = self.stack_files
+        return [Path(self.source), *self.passthrough, *stacks] if stacks else []
+
+    @property
+    def stack_files(self) -> list[Path]:
+        stacks = self.images.stacks if isinstance(self.images, StackImages) else ()
+        return [stack.path for stack in stacks]
 
     def read(self) -> np.ndarray:
         """(n, box, box) finite float32 pixels, on the pass's device. Do not write to them."""

@@ -34,6 +34,7 @@ class Stack:
     """Bytes between images."""
     pixel_size_angstrom: float | None = None
     unpack: Callable[["Stack"], Iterator[bytes]] | None = None
+    upside_down: bool = False
 
     @property
     def step(self) -> int:
@@ -66,8 +67,9 @@ class Stack:
         shape, size = (self.count, self.height, self.width), np.dtype(self.dtype).itemsize
         strides = (self.step, self.width * size, size)
         images = np.ndarray(shape, self.dtype, data, self.offset, strides)
+        images = images[:, ::-1] if self.upside_down else images
         with np.errstate(all="ignore"):  # what float32 cannot hold is refused by the caller
-            return images[index].astype(np.float32, copy=isinstance(index, slice))
+            return images[index].astype(np.float32, order="C", copy=isinstance(index, slice))
 
 
 def require_box(source: str | Path, height: int, width: int) -> None:

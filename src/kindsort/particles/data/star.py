@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,8 @@ class Star:
     lists: frozenset[str] = frozenset()
     """The blocks that are label-value pairs, not loops."""
     version: int = 30001
+    project_folder: Path | None = None
+    """Where its image names start, if the file says so."""
 
     def __len__(self) -> int:
         return len(next(iter(self.particles.values())))
@@ -43,7 +46,7 @@ class Star:
 
     def texts(self, label: str) -> list[str]:
         """A particle column without its quotes."""
-        return decoded(unquoted(self.particles[label]), self.source)
+        return decoded(unquoted(self.particles[label]))
 
     def numbers(self, label: str, block: str | None = None) -> np.ndarray:
         """A column of finite numbers, from the particles unless another block is named."""
@@ -91,12 +94,9 @@ def unquoted(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def decoded(values: np.ndarray, source: str) -> list[str]:
-    try:
-        return [text.decode() for text in values.tolist()]
-    except UnicodeDecodeError as error:
-        cause = f"{error.object.decode(errors='replace')[:200]!r} is not UTF-8 text"
-        raise InputError(source, cause, "Save the file as UTF-8") from None
+def decoded(values: np.ndarray) -> list[str]:
+    """Bytes that are not UTF-8 are kept as Python keeps them in file names."""
+    return [text.decode(errors="surrogateescape") for text in values.tolist()]
 
 
 def _number_or_nan(text: bytes) -> float:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -96,7 +97,10 @@ def with_readable_images(table: Star, particles: ParticleSet, draft: Path, folde
 def name_for_relion(path: Path) -> str:
     """The full path, unless only the one from the working folder is fit for RELION."""
     full = os.fspath(path.absolute())
-    return os.path.relpath(full) if _MISREAD(full) and not _MISREAD(os.path.relpath(full)) else full
+    with suppress(ValueError):  # no relative path leads to another of Windows's drives
+        if _MISREAD(full) and not _MISREAD(relative := os.path.relpath(full)):
+            return relative
+    return full
 
 
 def _unlike(values: Values, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -10,12 +10,12 @@ import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.output import PathArg
-from kindsort.particles.data.images import require_finite
+from kindsort.particles.data.images import StackImages, require_finite
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.data.stack import require_box
 from kindsort.particles.data.star import Star
+from kindsort.particles.io.provenance import refined_as_phase_flipped
 from kindsort.particles.io.relion import (
-    PHASE_FLIPPED,
     USUAL_OPTICS,
     particles_of,
     read_star,
@@ -23,11 +23,13 @@ from kindsort.particles.io.relion import (
 )
 from kindsort.particles.io.stack_files import (
     STACK_SUFFIXES,
+    TIFF,
     image_names,
     open_stack,
     stacks_in,
 )
 from kindsort.particles.io.star_parser import MOST_PARTICLES
+from kindsort.particles.io.values import PHASE_FLIPPED
 
 ParticlesArg = ParticleSet | np.ndarray | PathArg
 
@@ -68,7 +70,8 @@ def read_particles(
     if path.is_dir() or suffix in STACK_SUFFIXES:
         table = _listing(path, pixel_size)
     elif suffix == ".cs":
-        from kindsort.particles.io.cryosparc import cryosparc_table, read_joined
+        from kindsort.particles.io.cryosparc import read_joined
+        from kindsort.particles.io.cryosparc_table import cryosparc_table
 
         original, joined = read_joined(path, joined)
         table = cryosparc_table(path, original)
@@ -79,7 +82,9 @@ def read_particles(
     else:
         original = table = read_star(path)
     particles = particles_of(table, pixel_size, missing=missing)
-    if phase_flipped:
+    if original is table:
+        particles = _as_relion_reads_tiff(particles)
+    if phase_flipped or refined_as_phase_flipped(path):
         particles = _phase_flipped(particles, table)
     return replace(particles, original=original, passthrough=joined)
 
@@ -121,11 +126,21 @@ def _listing(path: Path, pixel_size: float | None) -> Star:
 def _phase_flipped(particles: ParticleSet, table: Star) -> ParticleSet:
     if particles.ctf is None:
         return particles
-    if optics := table.blocks.get("optics"):
-        flags = np.full(len(next(iter(optics.values()))), b"1")
-        table = table.with_block("optics", {PHASE_FLIPPED: flags} | optics)
+    blocks = [name for name in (table.particle_block, "optics") if table.blocks.get(name)]
+    for name in [one for one in blocks if PHASE_FLIPPED in table.blocks[one]] or blocks[-1:]:
+        columns = table.blocks[name]
+        flags = np.full(len(next(iter(columns.values()))), b"1")
+        table = table.with_block(name, columns | {PHASE_FLIPPED: flags})
     ctf = replace(particles.ctf, phase_flipped=np.ones(len(particles), bool))
     return replace(particles, ctf=ctf, table=table)
+
+
+def _as_relion_reads_tiff(particles: ParticleSet) -> ParticleSet:
+    """A STAR file's poses and astigmatism are those of TIFF images turned upside down."""
+    images = particles.images
+    assert isinstance(images, StackImages)
+    stacks = [replace(one, upside_down=one.path.suffix.lower() in TIFF) for one in images.stacks]
+    return replace(particles, images=replace(images, stacks=tuple(stacks)))
 
 
 def _from_array(images: np.ndarray, pixel_size_angstrom: float | None) -> ParticleSet:

@@ -13,7 +13,9 @@ from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.data.stack import Stack
 from kindsort.particles.data.star import Star, as_texts
 from kindsort.particles.io import grouping
-from kindsort.particles.io.stack_files import find_files, open_stack, split_names
+from kindsort.particles.io.provenance import has_stale_views, without_views
+from kindsort.particles.io.search import find_files
+from kindsort.particles.io.stack_files import open_stack, split_names
 from kindsort.particles.io.star import read_blocks
 from kindsort.particles.io.values import (
     ANGLES,
@@ -21,12 +23,13 @@ from kindsort.particles.io.values import (
     COORDINATES,
     MAGNIFICATION_MATRIX,
     ORIGINS,
+    PHASE_FLIPPED,
     PIXEL_ORIGINS,
     UNKNOWN,
     Values,
 )
 
-PHASE_FLIPPED = "rlnCtfDataAreCtfPhaseFlipped"
+_MISSPELT_FLIPPED = "rlnCtfDataAreCtfPhaseFlipped"  # as version 0.1.0 wrote it
 USUAL_OPTICS = {"rlnVoltage": 300.0, "rlnSphericalAberration": 2.7, "rlnAmplitudeContrast": 0.1}
 _OPTICS = (
     *USUAL_OPTICS, "rlnImagePixelSize", "rlnImageSize", "rlnMicrographPixelSize", *BEAM_TILT,
@@ -46,9 +49,13 @@ _LABELS = (
 def read_star(path: Path) -> Star:
     """Read a STAR file in which one block has an image name for each particle."""
     star = read_blocks(path, _LABELS)
+    for columns in star.blocks.values():
+        if _MISSPELT_FLIPPED in columns:
+            columns.setdefault(PHASE_FLIPPED, columns.pop(_MISSPELT_FLIPPED))
     names = [name for name, columns in star.blocks.items() if len(columns.get("rlnImageName", ()))]
     if len(names) == 1:
-        return replace(star, particle_block=names[0])
+        star = replace(star, particle_block=names[0])
+        return without_views(star) if has_stale_views(path) else star
     if any("rlnTomoName" in columns for columns in star.blocks.values()):
         raise _tomography(path)
     if not star.blocks:
@@ -89,14 +96,17 @@ def particles_of(
     values = Values(star)
     _refuse_tomography(values)
     pixel_sizes = _pixel_sizes(values, pixel_size_angstrom)
+    project = None
     if images is None:
-        stacks, stack, index = _locate(values, missing)
+        stacks, stack, index, project = _locate(values, missing)
         if pixel_sizes is None and all(one.pixel_size_angstrom for one in stacks):
             pixel_sizes = np.array([one.pixel_size_angstrom for one in stacks])[stack]
         if not pixel_size_angstrom:
             _require_stated_box(values, stacks, stack)
     if pixel_sizes is None and any(map(values.has, ("rlnDefocusU", *ORIGINS))):
-        _note(InputError(star.source, "it gives no pixel size", "Add --pixel-size"), missing)
+        cause = "it gives no pixel size"
+        cause += ", only that of the micrographs" * values.has("rlnMicrographPixelSize")
+        _note(InputError(star.source, cause, "Add --pixel-size"), missing)
     # The coarsest grid is the one that every image can fill.
     common = None if pixel_sizes is None else float(pixel_sizes.max())
     zoom = np.ones(values.count) if pixel_sizes is None else pixel_sizes / pixel_sizes.max()
@@ -136,6 +146,7 @@ def particles_of(
         micrograph_pixel_size_angstrom=_micrograph_pixel_size(values),
         filaments=filaments,
         magnifications=_magnifications(values),
+        project_folder=project,
     )
 
 
@@ -236,12 +247,16 @@ def _note(error: InputError, missing: list[InputError] | None) -> None:
 
 def _locate(
     values: Values, missing: list[InputError] | None
-) -> tuple[tuple[Stack, ...], np.ndarray, np.ndarray]:
-    """The stacks, and each particle's stack and place in it. A lost stack has no images."""
+) -> tuple[tuple[Stack, ...], np.ndarray, np.ndarray, Path | None]:
+    """The stacks, each particle's stack and place in it, and the project folder.
+
+    A lost stack has no images.
+    """
     names, stack, index = split_names(values.star)
     stacks: dict[Path, Stack] = {}
     paths = []
-    for name, path in zip(names, find_files(names, Path(values.source)), strict=True):
+    files, project = find_files(names, Path(values.source), values.star.project_folder)
+    for name, path in zip(names, files, strict=True):
         if isinstance(path, InputError):
             _note(path, missing)
             path = Path(name)
@@ -256,7 +271,7 @@ def _locate(
         row = beyond.argmax()
         cause = f"it has {counts[row]} images, but {values.source} asks for {index[row] + 1}"
         raise InputError(found[stack[row]].path, cause, "Use the stack that the file was made for")
-    return found, stack, index
+    return found, stack, index, project
 
 
 def _require_stated_box(values: Values, stacks: tuple[Stack, ...], stack: np.ndarray) -> None:

@@ -1,14 +1,12 @@
-"""Finding the stacks that a table names, and opening each by its format."""
+"""The names of stacks in a table, and opening each by its format."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from kindsort.errors import InputError
-from kindsort.output import run_record
 from kindsort.particles.data.stack import Stack, require_box
 from kindsort.particles.data.star import Star, as_texts, decoded, unquoted
 from kindsort.particles.io.mrc import mrc_stack
@@ -18,8 +16,6 @@ MRC = (".mrcs", ".mrc", ".map", ".st", ".gz")
 SPIDER, IMAGIC = (".stk", ".spi", ".xmp", ".vol"), (".hed", ".img")
 TIFF, PICTURES = (".tif", ".tiff"), (".png", ".jpg", ".jpeg", ".bmp", ".pgm")
 STACK_SUFFIXES = (*MRC, *SPIDER, *IMAGIC, *TIFF, *PICTURES, ".npy")
-
-_FORMAT_HINT = re.compile(r":(mrcs?|stk|spi)$")  # RELION's and Xmipp's "read it as"
 
 
 def open_stack(path: Path) -> Stack:
@@ -78,37 +74,5 @@ def split_names(star: Star) -> tuple[list[str], np.ndarray, np.ndarray]:
     runs = np.flatnonzero(np.r_[True, files[1:] != files[:-1]])
     places: dict[bytes, int] = {}
     stack = [places.setdefault(name, len(places)) for name in files[runs].tolist()]
-    names = decoded(np.array(list(places)), star.source)
+    names = decoded(np.array(list(places)))
     return names, np.repeat(stack, np.diff(runs, append=len(files))), index
-
-
-def find_files(names: Sequence[str], table: Path) -> Iterator[Path | InputError]:
-    """Each file, or why it is lost. Names start at a project folder that no table states."""
-    # The file's own ancestors go first: the working folder may be another project with like names.
-    near = [*table.absolute().parents, *table.resolve().parents]
-    roots = list(dict.fromkeys([near[0], *_projects_of_run(table), *near, Path.cwd()]))
-    paths = [Path(_FORMAT_HINT.sub("", name).replace("\\", "/")) for name in names]
-    uses = Counter(path.name for path in set(paths))
-    for name, path in zip(names, paths, strict=True):
-        if _is_file(first := roots[0] / name):
-            yield first
-            continue
-        # Last, a stack that was downloaded into the table's folder, if no other has its name.
-        beside = [roots[0] / path.name] * (uses[path.name] == 1)
-        tried = list(dict.fromkeys([root / path for root in roots] + beside))
-        cause = f"{name[:300]} is missing (tried {', '.join(str(one)[:400] for one in tried)})"
-        lost = InputError(table, cause, "Run from the project folder, or link the file there")
-        yield next(filter(_is_file, tried), lost)
-
-
-def _projects_of_run(table: Path) -> list[Path]:
-    """A table in a run folder names its images as the run's input did."""
-    inputs = run_record(table.parent).get("inputs")
-    return list(Path(str(inputs[0])).parents) if inputs and isinstance(inputs, list) else []
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # a name too long, or a folder that is closed to us
-        return False

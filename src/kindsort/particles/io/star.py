@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote
 
 import numpy as np
 
 from kindsort.particles.data.star import Columns, Star
-from kindsort.particles.io.star_parser import StarParser
+from kindsort.particles.io.star_parser import PROJECT_COMMENT, StarParser
 
 
 def read_blocks(path: Path, labels: Iterable[str] = (), preamble: bytes = b"") -> Star:
@@ -23,7 +24,8 @@ def read_blocks(path: Path, labels: Iterable[str] = (), preamble: bytes = b"") -
             columns[spellings.get(label.lower(), label)] = np.concatenate(parts)
         blocks[name] = columns
         lists |= {name} if columns and not block.is_loop else set()
-    return Star(str(path), blocks, next(iter(blocks), ""), frozenset(lists), parser.version)
+    first = next(iter(blocks), "")
+    return Star(str(path), blocks, first, frozenset(lists), parser.version, parser.project_folder)
 
 
 def write_star(path: Path, table: Star) -> None:
@@ -32,6 +34,9 @@ def write_star(path: Path, table: Star) -> None:
     with path.open("wb") as file:
         if "image" in table.particles:
             file.write(b"# XMIPP_STAR_1 *\n#\n")
+        if table.project_folder:  # RELION takes "data_" for a block even in a comment
+            folder = quote(bytes(table.project_folder), "/:\\").replace("data_", "data%5F")
+            file.write(f"{PROJECT_COMMENT}{folder}\n".encode())
         for name, columns in table.blocks.items():
             file.write(f"\n{version}data_{name}\n\n".encode())
             if name in table.lists:

@@ -3,9 +3,11 @@
 As in RELION and Xmipp, a row is one line. Values are kept as the bytes that stand in the file.
 """
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,6 +19,8 @@ _CHUNK = 2**20
 # A quote opens only at a value's start and closes only at its end, so `it's` needs none.
 _COMMENT_OR_QUOTED = re.compile(rb"""[#'"](?<!\S.)(?:(?<=#).*|(?<=(['"])).{0,4096}?\1(?=\s))""")
 _VERSION = re.compile(rb"# version (\d{5})\s")
+PROJECT_COMMENT = "# kindsort: image names start at "
+_PROJECT = re.compile(rf"^{PROJECT_COMMENT}(\S+)", re.M)
 
 
 @dataclass
@@ -31,6 +35,7 @@ class StarParser:
 
     def __init__(self, path: Path, preamble: bytes = b"") -> None:
         self.path, self.version = path, 30001
+        self.project_folder: Path | None = None
         self.blocks: dict[str, Block] = {}
         self._block: Block | None = None
         self._line, self._widths = -preamble.count(b"\n"), np.zeros(0, int)
@@ -40,6 +45,8 @@ class StarParser:
             text = preamble.decode() + file.read(_CHUNK).removeprefix("\xef\xbb\xbf")
             if version := _VERSION.search(text[:1000].encode("latin-1")):
                 self.version = int(version[1])
+            if project := _PROJECT.search(text[:20_000]):
+                self.project_folder = Path(os.fsdecode(unquote_to_bytes(project[1])))
             while text:
                 text += (rest := file.readline(_CHUNK))
                 if "\0" in text or len(rest) == _CHUNK:

@@ -13,6 +13,8 @@ PIXEL_ORIGINS = ("rlnOriginX", "rlnOriginY")
 COORDINATES = ("rlnCoordinateX", "rlnCoordinateY")
 MAGNIFICATION_MATRIX = ("rlnMagMat00", "rlnMagMat01", "rlnMagMat10", "rlnMagMat11")
 BEAM_TILT = ("rlnBeamTiltX", "rlnBeamTiltY")
+PHASE_FLIPPED = "rlnCtfDataArePhaseFlipped"
+MIRRORED = "rlnIsFlip"
 UNKNOWN = -999  # RELION's placeholder
 
 

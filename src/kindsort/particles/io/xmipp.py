@@ -8,9 +8,9 @@ import numpy as np
 from kindsort.errors import InputError
 from kindsort.particles.data.star import Star, decoded, unquoted
 from kindsort.particles.io.relion import relion_table
-from kindsort.particles.io.stack_files import find_files
+from kindsort.particles.io.search import find_files
 from kindsort.particles.io.star import read_blocks
-from kindsort.particles.io.values import ANGLES, PIXEL_ORIGINS
+from kindsort.particles.io.values import ANGLES, MIRRORED, PHASE_FLIPPED, PIXEL_ORIGINS
 
 _CTF = {
     "ctfDefocusU": "rlnDefocusU",
@@ -20,10 +20,10 @@ _CTF = {
     "ctfSphericalAberration": "rlnSphericalAberration",
     "ctfQ0": "rlnAmplitudeContrast",
     "ctfVPPphaseshift": "rlnPhaseShift",
+    "ctfPhaseFlipped": PHASE_FLIPPED,
 }
-# Of two with one meaning, the later wins.
 _NUMBERS = _CTF | {
-    "ctfSamplingRate": "rlnImagePixelSize",
+    "ctfSamplingRate": "rlnMicrographPixelSize",  # the particles may have been binned since
     "samplingRate": "rlnImagePixelSize",
     "xcoor": "rlnCoordinateX",
     "ycoor": "rlnCoordinateY",
@@ -61,9 +61,11 @@ def xmipp_table(star: Star) -> Star:
     columns |= {label: star.numbers(name) for name, label in _NUMBERS.items() if name in rows}
     if "rlnAmplitudeContrast" in columns:  # Xmipp 2 gave it a minus sign
         columns["rlnAmplitudeContrast"] = np.abs(columns["rlnAmplitudeContrast"])
+    if PHASE_FLIPPED in columns:
+        columns[PHASE_FLIPPED] = (columns[PHASE_FLIPPED] != 0).astype(int)
     if any(name in rows for name in _POSE):
         columns |= _poses(star)
-    return relion_table(star.source, columns)
+    return replace(relion_table(star.source, columns), project_folder=star.project_folder)
 
 
 def _poses(star: Star) -> dict[str, np.ndarray]:
@@ -72,18 +74,19 @@ def _poses(star: Star) -> dict[str, np.ndarray]:
     )
     mirror = np.where(flip != 0, -1, 1)
     if tilt.any():  # a mirrored projection is the view from the other side
-        poses = (rot, tilt + 180 * (flip != 0), psi * mirror, x * mirror, y)
-        return dict(zip(ANGLES + PIXEL_ORIGINS, poses, strict=True))
+        values = (rot, tilt + 180 * (flip != 0), psi * mirror, x * mirror, y)
+        return dict(zip(ANGLES + PIXEL_ORIGINS, values, strict=True))
     # A 2D alignment turns the image and then shifts it; RELION shifts first, and turns the average.
     origins = (x * mirror + 1j * y) * np.exp(1j * np.radians(rot + psi))
     labels = (ANGLES[2], *PIXEL_ORIGINS)
-    return dict(zip(labels, (-(rot + psi), origins.real, origins.imag), strict=True))
+    poses = dict(zip(labels, (-(rot + psi), origins.real, origins.imag), strict=True))
+    return poses | ({MIRRORED: (flip != 0).astype(int)} if flip.any() else {})
 
 
 def _from_ctf_files(star: Star) -> dict[str, np.ndarray]:
     names, places = np.unique(unquoted(star.particles["ctfModel"]), return_inverse=True)
     models = []
-    for path in find_files(decoded(names, star.source), Path(star.source)):
+    for path in find_files(decoded(names), Path(star.source), star.project_folder).files:
         if isinstance(path, InputError):
             raise path
         model = read_blocks(path, _CTF)

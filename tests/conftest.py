@@ -9,7 +9,7 @@ import pytest
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
-    """Keep out of the user's cache."""
+    """Keep out of any cache that the user has named."""
     os.environ["KINDSORT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 

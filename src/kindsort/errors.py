@@ -14,6 +14,10 @@ class InputError(ValueError):
         return "{}: {}. {}.".format(*self.args)
 
 
+class ClusterError(InputError):
+    """A cluster failed in the middle of a run, which can be resumed."""
+
+
 def require_choice(option: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(option, f"{value!r} is not known", f"Give {' or '.join(choices)}")

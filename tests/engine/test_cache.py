@@ -1,8 +1,10 @@
 """Spilling, resuming and reusing."""
 
+import json
 import os
 import shutil
 import time
+from functools import partial
 
 import mrcfile
 import numpy as np
@@ -82,6 +84,39 @@ def test_an_interrupted_run_resumes_to_the_same_result(
     assert all(path.stat().st_mtime_ns == written for path, written in finished.items())
     fresh = job(small_set.star, classes=2, cache="none")
     np.testing.assert_array_equal(resumed.probabilities, fresh.probabilities)
+
+
+@pytest.fixture
+def bare_machine(tmp_path, monkeypatch):
+    """No cache is named, and home and the temporary folder are `tmp_path`."""
+    monkeypatch.delenv("KINDSORT_CACHE")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+
+
+def test_a_call_with_no_output_writes_nothing(small_set, tmp_path, keep_every_pass, bare_machine):
+    seen = set()
+    kindsort.classify2d(
+        small_set.star, classes=2, align="none", progress=lambda *_: seen.update(tmp_path.iterdir())
+    )
+    assert not seen | set(tmp_path.iterdir())
+
+
+def test_by_default_a_run_resumes_from_beside_its_output(
+    small_set, tmp_path, keep_every_pass, bare_machine
+):
+    def interrupt(stage, *_):
+        if stage == "Averaging":
+            raise KeyboardInterrupt
+
+    run = partial(kindsort.classify2d, small_set.star, tmp_path / "out", classes=2, align="none")
+    with pytest.raises(KeyboardInterrupt):
+        run(progress=interrupt)
+    assert [path.name for path in tmp_path.iterdir()] == ["out.resume"]
+    run()
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert json.loads((tmp_path / "out" / "run.json").read_text())["reused_passes"] > 20
 
 
 def test_a_rerun_reuses_the_prepared_data_until_the_input_changes(small_set, tmp_path, images_read):

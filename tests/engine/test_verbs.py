@@ -6,6 +6,7 @@ import sys
 import threading
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from kindsort.engine import Engine
 from kindsort.engine.held import HeldChunks
@@ -42,6 +43,17 @@ def test_each_held_chunk_meets_its_own_part_of_the_arguments():
         held = HeldChunks.of(engine, np.negative, [np.array([1, 2]), np.array([3])])
         found = held.map(seen, np.array([[4, 5, 6]]), unmatched(np.arange(3.0)), ["a", "b"])
     assert found == [([-1, -2], [[4, 5]], [0, 1], "a"), ([-3], [[6]], [2], "b")]
+
+
+def test_overlapping_runs_give_blas_its_threads_back():
+    blas = ThreadpoolController().select(user_api="blas")
+    with blas.limit(limits=2):
+        before = blas.info()
+        first, second = Engine(1).__enter__(), Engine(1).__enter__()
+        first.__exit__(None, None, None)
+        assert {library["num_threads"] for library in blas.info()} == {1}
+        second.__exit__(None, None, None)
+        assert blas.info() == before
 
 
 def test_importing_the_engine_sets_no_warning_filter():

@@ -24,7 +24,8 @@ Device = Annotated[str, Option(metavar="cpu|cuda", help="cuda runs the passes on
 CacheFolder = Annotated[
     Path | None,
     Option(
-        help="Folder for prepared data, or none to keep nothing.", show_default="the user's cache"
+        help="Folder that keeps prepared data for later runs.",
+        show_default="only until the run ends",
     ),
 ]
 PixelSize = Annotated[

@@ -8,13 +8,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from kindsort.engine.cache import Cache
 from kindsort.engine.cluster import Cluster
 from kindsort.engine.device import CALL_BYTES, DEVICES, on_gpu, require_gpu, to_device, to_host
 from kindsort.engine.progress import Progress, no_progress
-from kindsort.engine.resources import available_cores, memory_in_bytes
+from kindsort.engine.resources import available_cores, memory_in_bytes, single_threaded
 from kindsort.engine.task import Pass
 from kindsort.engine.threads import Threads, map_in_processes
 from kindsort.engine.trees import fingerprint, size_in_bytes
@@ -36,7 +34,8 @@ class Engine:
 
     Given the `inputs` that the chunks come from, the engine keeps slow passes' results in the
     `cache`. A later run asks for the same passes in the same order until something differs, so it
-    resumes there without the algorithms knowing.
+    resumes there without the algorithms knowing. With no `cache`, they lie beside the run's
+    `output` until it ends, and with neither, nothing is kept.
     """
 
     def __init__(
@@ -49,6 +48,7 @@ class Engine:
         device: str = "cpu",
         cache: str | os.PathLike[str] | None = None,
         inputs: Sequence[Path] = (),
+        output: str | os.PathLike[str] | None = None,
     ) -> None:
         if threads is not None and threads < 1:
             raise InputError("--threads", f"{threads} threads can do no work", "Give 1 or more")
@@ -59,15 +59,16 @@ class Engine:
         self.threads = max(min(threads or available_cores(), self._spare_bytes // _THREAD_BYTES), 1)
         self.seconds: dict[str, float] = {}
         self.reused_passes = 0
-        self._progress, self._scheduler, self._cache = progress, scheduler, Cache(cache, inputs)
+        self._progress, self._scheduler = progress, scheduler
+        self._cache = Cache(cache, inputs, output)
         self._stage, self._in_processes = "", False
         self._passes = self._passes_done = 0
 
     def __enter__(self) -> Self:
         with ExitStack() as exits:
-            exits.callback(self._cache.close)
+            exits.enter_context(self._cache)
             # Our threads fill the cores; BLAS's own would only fight them.
-            exits.enter_context(threadpool_limits(1))
+            exits.enter_context(single_threaded())
             self._pool = ThreadPoolExecutor(self.threads)
             exits.callback(self._pool.shutdown, cancel_futures=True)
             room = self._spare_bytes - self.threads * _THREAD_BYTES
@@ -81,8 +82,8 @@ class Engine:
             self._exits = exits.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
+    def __exit__(self, *error: Any) -> None:
+        self._exits.__exit__(*error)
 
     @contextmanager
     def stage(self, name: str, passes: int = 1) -> Iterator[None]:

@@ -2,8 +2,12 @@
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from threading import Lock
+
+from threadpoolctl import ThreadpoolController
 
 from kindsort.errors import InputError
 
@@ -14,6 +18,32 @@ LEAST_BYTES = 10**9
 def available_cores() -> int:
     """The cores that this process may use, which a batch system may have narrowed."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _SingleThreaded:
+    """BLAS has one setting for the whole process, so only the last run to end may restore it."""
+
+    def __init__(self) -> None:
+        self._lock, self._runs, self._restore = Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        libraries = ThreadpoolController()
+        with self._lock:
+            self._restore.enter_context(libraries.select(user_api="blas").limit(limits=1))
+            self._runs += 1
+        try:
+            with libraries.select(user_api="openmp").limit(limits=1):  # set for each thread
+                yield
+        finally:
+            with self._lock:
+                self._runs -= 1
+                if not self._runs:
+                    self._restore.close()
+
+
+single_threaded = _SingleThreaded()
+"""Hold the BLAS and OpenMP libraries that are loaded to one thread, for a `with` block."""
 
 
 def memory_in_bytes(memory: int | str | None) -> int:

@@ -45,7 +45,7 @@ class Threads:
         return total
 
     def hold(self, work: Pass, names: list[str], tick: Callable[[], None]) -> list[Kept]:
-        lasting = self._cache.lasting and work.reads_input
+        lasting = self._cache.keeps_chunks and work.reads_input
         items = [(name, *item) for name, item in zip(names, work.items, strict=True)]
         keep = partial(self._keep, work.function, lasting)
         return list(self.stream(replace(work, function=keep, items=items), tick))

@@ -59,7 +59,7 @@ def classify2d(
     radius = radius_in_pixels(found, diameter)
     if output is not None:
         check_output(output, found, overwrite=overwrite)
-    with engine_for(found, compute, progress) as engine:
+    with engine_for(found, compute, progress, output) as engine:
         views = classify(
             engine,
             found,

@@ -64,7 +64,7 @@ def classify3d(
     mask_files = [] if mask is None or isinstance(mask, np.ndarray) else [Path(mask)]
     if output is not None:
         check_output(output, found, overwrite=overwrite, others=mask_files)
-    with engine_for(found, compute, progress) as engine:
+    with engine_for(found, compute, progress, output) as engine:
         states = classify(engine, found, settings, region)
         if output is None:
             return states

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from math import isclose
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from kindsort.engine import Progress, no_progress
+from kindsort.engine.resources import single_threaded
 from kindsort.errors import InputError, require_choice, require_range
 from kindsort.jobs import lvq_model
 from kindsort.jobs.classify2d import (
@@ -111,7 +111,7 @@ def train_lvq(
 
             def fit(rows: np.ndarray | slice) -> supervised.Prototypes:
                 some = values[rows], nodes[rows], indices[rows]
-                with threadpool_limits(1, "openmp"):  # which each thread must set for itself
+                with single_threaded():  # OpenMP needs it on each thread
                     return supervised.fit_prototypes(*some, features.basis, rule, count, seed)
 
             fits = engine.map_threads(fit, [trains] if train_per_label else [trains, slice(None)])

@@ -13,8 +13,13 @@ from kindsort.particles.data.particle_set import ParticleSet
 logger = logging.getLogger(__name__)
 
 
-def engine_for(particles: ParticleSet, compute: ComputeOptions, progress: Progress) -> Engine:
-    engine = Engine(progress=progress, inputs=particles.files, **vars(compute))
+def engine_for(
+    particles: ParticleSet,
+    compute: ComputeOptions,
+    progress: Progress,
+    output: PathArg | None = None,
+) -> Engine:
+    engine = Engine(progress=progress, inputs=particles.files, output=output, **vars(compute))
     if stacks := particles.stack_files:
         logger.info("Stacks: %d, the first at %s", len(stacks), stacks[0].absolute())
     logger.info(

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.sparse.linalg import svds
-from threadpoolctl import threadpool_limits
 
 from kindsort.engine.device_arrays import namespace
 from kindsort.engine.held import HeldChunks
+from kindsort.engine.resources import single_threaded
 from kindsort.learn.mixture import Mixture, SufficientStatistics
 from kindsort.particles.class3d import passes
 from kindsort.particles.class3d.chunks import Band
@@ -162,7 +162,7 @@ def sort_particles(
         real = min(int((eigenvalues > threshold(len(data)) * null[0]).sum()), components)
         statistics = SufficientStatistics(fit.precision / noise, fit.score / noise)
         classes = classes or selection.classes
-        with threadpool_limits(1):  # its library was loaded after the engine set its limit
+        with single_threaded():  # its library was loaded after the engine set its limit
             labels = KMeans(classes, n_init=10, random_state=seed % 2**32).fit_predict(alphas.T)
         clusters = Mixture.of_classes(statistics, np.eye(classes)[:, labels])
         probabilities = (

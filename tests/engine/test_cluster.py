@@ -1,10 +1,12 @@
 """A real scheduler and worker processes, on loopback."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
 import sys
+from collections import Counter
 from contextlib import ExitStack
 
 import numpy as np
@@ -12,7 +14,9 @@ import pandas as pd
 import pytest
 
 import kindsort
+from kindsort.engine import Engine
 from kindsort.engine import cluster as cluster_module
+from kindsort.engine.memory import MemoryNeed
 from kindsort.particles.io.mrc import write_mrc
 from kindsort.particles.io.read import read_particles
 
@@ -21,7 +25,7 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """The client, and the three workers' processes."""
+    """The client, the three workers' processes, and the scheduler's."""
     folder = tmp_path_factory.mktemp("cluster")
     common = [
         "--scheduler-file",
@@ -39,14 +43,22 @@ def cluster(tmp_path_factory):
             exits.callback(process.kill)
             return process
 
-        start("scheduler", "--port", "0")
-        one_thread = ("--nthreads", "1", "--no-nanny", "--local-directory", folder)
+        scheduler = start("scheduler", "--port", "0")
+        one_thread = (
+            "--nthreads",
+            "1",
+            "--no-nanny",
+            "--memory-limit",
+            "2GB",
+            "--local-directory",
+            folder,
+        )
         workers = [start("worker", *one_thread) for _ in range(3)]
         with distributed.Client(
             scheduler_file=str(folder / "scheduler.json"), timeout=90
         ) as client:
             client.wait_for_workers(3, timeout=90)
-            yield client, workers
+            yield client, workers, scheduler
 
 
 def test_the_command_gives_the_threads_classes(cluster, command, small_set, plain_states, tmp_path):
@@ -64,8 +76,30 @@ def test_2d_gives_the_threads_classes(cluster, small_set):
     assert (ours.classes == kindsort.classify2d(small_set.star, **options).classes).mean() > 0.99
 
 
+def test_calls_are_fitted_to_the_workers_memory(cluster):
+    def where(_):
+        return [os.getpid()]
+
+    def placed(call_bytes):
+        with engine.using(bytes_per_call=call_bytes):
+            return engine.sum(where, range(30))
+
+    with Engine(1, scheduler=cluster[0], memory="8GB") as engine:
+        # Each worker has 2 GB: room for many small calls, one middling, and no large one.
+        for call_bytes in (10**6, 4 * 10**8):
+            assert sorted(Counter(placed(call_bytes)).values()) == [10, 10, 10]
+        assert placed(10**9) == [os.getpid()] * 30
+        with pytest.raises(kindsort.InputError, match=r"sorting takes 3\.4GB on each worker"):
+            engine.reserve(MemoryNeed("sorting", 0, 10**9, "do less"))
+    with (
+        Engine(1, scheduler=cluster[0], memory="1GB") as engine,
+        pytest.raises(kindsort.InputError, match="--memory-limit 1GB"),
+    ):
+        engine.reserve(MemoryNeed("sorting", 0, 10**6, "do less", held_bytes=4 * 10**9))
+
+
 def test_workers_keep_their_chunks_and_one_may_die(cluster, small_set, plain_states):
-    client, workers = cluster
+    client, workers, _ = cluster
     holders = []
 
     def kill_one(stage, *_):
@@ -96,3 +130,18 @@ def test_no_scheduler_is_a_clear_error(small_set, monkeypatch):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(kindsort.InputError, match="no scheduler answers"):
             kindsort.classify3d(small_set.star, scheduler=address)
+
+
+def test_losing_the_scheduler_is_a_short_error(cluster, small_set, tmp_path):
+    """This ends the cluster, so it comes last."""
+    client, _, scheduler = cluster
+    line = [sys.executable, "-m", "kindsort", "classify3d", small_set.star, "-o", tmp_path / "out"]
+    line += ["--scheduler", client.scheduler.address, "--cache", "none"]
+    client.close()
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as run:
+        next(stage for stage in run.stderr if stage.startswith("Fitting"))
+        scheduler.kill()
+        said = [text for text in run.stderr if not text.endswith("...\n")]
+    assert run.returncode == 1
+    assert len(said) == 1
+    assert "the connection was lost" in said[0]

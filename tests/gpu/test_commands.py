@@ -42,10 +42,13 @@ def particles(tiny_set):
     return read_particles(tiny_set.star)
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "bootstrap", "volumes": 16}], ids=str)
-def test_3d_classes_are_the_cpus(tiny_set, options):
-    cpu, gpu = on_both(kindsort.classify3d, tiny_set.star, classes=2, **options)
-    assert options or tiny_set.error(gpu.classes) < 0.15  # too small a set for the bootstrap
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "bootstrap", "volumes": 60, "eigenvolumes": 2}], ids=str
+)
+def test_3d_classes_are_the_cpus(tmp_path, options):
+    clear_set = kindsort.simulate(tmp_path / "set", particles=500, box=20, snr=3, seed=3)
+    cpu, gpu = on_both(kindsort.classify3d, clear_set.star, classes=2, **options)
+    assert clear_set.error(gpu.classes) < 0.1
     assert (gpu.classes == cpu.classes).mean() >= 0.999
     assert is_close(gpu.coordinates, cpu.coordinates)
     assert is_close(gpu.maps[0].whole, cpu.maps[0].whole)

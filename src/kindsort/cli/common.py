@@ -25,7 +25,7 @@ CacheFolder = Annotated[
     Path | None,
     Option(
         help="Folder that keeps prepared data for later runs.",
-        show_default="only until the run ends",
+        show_default="none is kept",
     ),
 ]
 PixelSize = Annotated[

@@ -13,6 +13,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
+from kindsort.engine.memory import DiskArray, no_room
 from kindsort.engine.trees import fingerprint, load, save, size_in_bytes
 from kindsort.errors import ClusterError, InputError
 
@@ -93,9 +96,11 @@ class Cache:
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             save(self.folder / name, tree)
         except OSError as error:
-            cause = f"the data that do not fit in memory cannot be put there ({error.strerror})"
-            remedy = "Name a folder with room in --cache, or raise --memory"
-            raise InputError(self.folder.parent, cause, remedy) from None
+            raise no_room(self._root, error) from None
+
+    def on_disk(self, array: np.ndarray) -> DiskArray:
+        """Keep an array on the cache's disk, for as long as it is in use after the run too."""
+        return DiskArray(array, next(p for p in (self._root, *self._root.parents) if p.is_dir()))
 
     def touch(self) -> None:
         """Tell other runs that the entries are in use."""

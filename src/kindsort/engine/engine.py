@@ -8,11 +8,19 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
+import numpy as np
+
 from kindsort.engine.cache import Cache
 from kindsort.engine.cluster import Cluster
 from kindsort.engine.device import CALL_BYTES, DEVICES, on_gpu, require_gpu, to_device, to_host
+from kindsort.engine.memory import INTERPRETER_BYTES, DiskArray, MemoryNeed, gigabytes
 from kindsort.engine.progress import Progress, no_progress
-from kindsort.engine.resources import available_cores, memory_in_bytes, single_threaded
+from kindsort.engine.resources import (
+    available_bytes,
+    available_cores,
+    memory_in_bytes,
+    single_threaded,
+)
 from kindsort.engine.task import Pass
 from kindsort.engine.threads import Threads, map_in_processes
 from kindsort.engine.trees import fingerprint, size_in_bytes
@@ -55,6 +63,7 @@ class Engine:
         require_choice("--device", device, DEVICES)
         self._gpu = device == "cuda"
         self._gpu_bytes = require_gpu() if self._gpu and not scheduler else None
+        self._given_bytes = None if memory is None else memory_in_bytes(memory)
         self._spare_bytes = memory_in_bytes(memory) - _FIXED_BYTES
         self.threads = max(min(threads or available_cores(), self._spare_bytes // _THREAD_BYTES), 1)
         self.seconds: dict[str, float] = {}
@@ -75,9 +84,9 @@ class Engine:
             at_once = self._within_gpu(self.threads + 1, CALL_BYTES)
             own_gpu = self._gpu_bytes is not None
             self._local = Threads(self._pool, at_once, room, self._cache, own_gpu)
-            self._runner = (
-                Cluster(self._scheduler, exits, self._gpu) if self._scheduler else self._local
-            )
+            self._runner: Cluster | Threads = self._local
+            if self._scheduler:
+                self._runner = Cluster(self._scheduler, exits, self._gpu, self._given_bytes)
             self._resuming = self._cache.holds_any("*.result")
             self._exits = exits.pop_all()
         return self
@@ -96,12 +105,40 @@ class Engine:
         self._stage = ""
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
 
+    @property
+    def free_bytes(self) -> int:
+        """What the memory limit leaves beside the chunks that are held now."""
+        return self._spare_bytes - self._local.held_bytes
+
+    def require(self, need: MemoryNeed) -> None:
+        """Refuse now if a later stage could not run within the limit, even one call at a time.
+
+        The default limit gives way, up to all the memory that is free.
+        """
+        if need.least_bytes > (limit := self._given_bytes or available_bytes()):
+            cause = f"{need.purpose} takes {gigabytes(need.least_bytes)}, "
+            cause += "above the limit" if self._given_bytes else f"and {limit / 1e9:.1f}GB is free"
+            more = "Give that much" if self._given_bytes else "Use a machine with more"
+            raise InputError("--memory", cause, f"{more}, or {need.remedy}")
+
+    def reserve(self, need: MemoryNeed) -> None:
+        """`require`, and from now on run only as many calls, and hold only as much, as then fit."""
+        self.require(need)
+        local = self._local
+        shared_bytes = max(need.shared_bytes - (_FIXED_BYTES - INTERPRETER_BYTES), 0)
+        local.at_once = self._calls_within(need.call_bytes, shared_bytes)
+        working = max(local.at_once * need.call_bytes, self.threads * _THREAD_BYTES)
+        local.room_bytes = min(local.room_bytes, self._spare_bytes - shared_bytes - working)
+        if isinstance(self._runner, Cluster):
+            self._runner = self._runner.reserving(need, self.free_bytes - shared_bytes)
+
     @contextmanager
     def using(
         self,
         workers: Literal["threads", "processes"] | None = None,
         *,
-        bytes_per_call: int | None = None,
+        bytes_per_call: int = 0,
+        shared_bytes: int = 0,
     ) -> Iterator[None]:
         """Change where the passes of a block run, or how many of their calls run at once.
 
@@ -109,19 +146,26 @@ class Engine:
         network. Chunks held in such a block can be used only in another. "processes" also runs each
         `map` in new processes, for work that holds the GIL; they take a second or two to start.
 
-        With `bytes_per_call`, this machine runs only as many calls at once as fit in memory.
+        With `bytes_per_call`, only as many calls run at once as fit beside `shared_bytes`. Calls
+        that are too large for a cluster's workers run on this machine.
         """
         usual = self._runner, self._gpu, self._in_processes, self._local.at_once
-        if workers:  # beside a cluster, this machine need have no GPU
-            self._runner, self._gpu = self._local, self._gpu_bytes is not None
-            self._in_processes = workers == "processes"
+        runner: Cluster | Threads | None = None if workers else self._runner
         if bytes_per_call:
-            calls = max(min(self._spare_bytes // bytes_per_call - 1, self._local.at_once), 1)
-            self._local.at_once = self._within_gpu(calls, 5 * bytes_per_call)  # kernels' scratch
+            self._local.at_once = self._calls_within(bytes_per_call, shared_bytes)
+            if isinstance(runner, Cluster):
+                runner = runner.for_calls_of(bytes_per_call, self.free_bytes - shared_bytes)
+        if runner is None:  # beside a cluster, this machine need have no GPU
+            self._gpu, self._in_processes = self._gpu_bytes is not None, workers == "processes"
+        self._runner = runner or self._local
         try:
             yield
         finally:
             self._runner, self._gpu, self._in_processes, self._local.at_once = usual
+
+    def on_disk(self, array: np.ndarray) -> DiskArray:
+        """Move an array out of memory. `np.asarray` of the result gives it back."""
+        return self._cache.on_disk(array)
 
     def map(self, function: Callable[..., T], *each: Sequence, **shared: Any) -> list[T]:
         """Each chunk's result, which should be small."""
@@ -154,11 +198,19 @@ class Engine:
 
     def map_threads(self, function: Callable[[Any], T], items: Iterable) -> list[T]:
         """Map any function, such as one on whole volumes, on this machine's threads."""
-        return list(self._pool.map(function, items))
+        if self._local.at_once >= self.threads:
+            return list(self._pool.map(function, items))
+        return list(self._local.stream(_pass(function, (list(items),), {}), lambda: None))
 
     def _for_device(self, work: Pass, finish: Callable[[Any], Any] | None) -> Pass:
         """Wrap a pass for the GPU, if one is used. The wrapper also changes its cache key."""
         return on_gpu(work, finish) if self._gpu else work
+
+    def _calls_within(self, call_bytes: int, shared_bytes: int) -> int:
+        """How many calls may run at once, beside the total of their results."""
+        fitting = (self.free_bytes - shared_bytes) // call_bytes - 1
+        calls = max(min(fitting, self._local.at_once), 1)
+        return self._within_gpu(calls, 5 * call_bytes)  # with the kernels' scratch
 
     def _within_gpu(self, calls: int, bytes_each: int) -> int:
         return (

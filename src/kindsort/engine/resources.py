@@ -49,7 +49,7 @@ single_threaded = _SingleThreaded()
 def memory_in_bytes(memory: int | str | None) -> int:
     """A size such as "2GB" or a number of bytes; by default, half of what is available."""
     if memory is None:
-        return max(_available_bytes() // 2, LEAST_BYTES)
+        return max(available_bytes() // 2, LEAST_BYTES)
     size = memory
     if isinstance(size, str):
         match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([mgt]i?)b?\s*", size.lower())
@@ -59,7 +59,8 @@ def memory_in_bytes(memory: int | str | None) -> int:
     return size
 
 
-def _available_bytes() -> int:
+def available_bytes() -> int:
+    """The memory that is free, within any container's or batch job's limit."""
     import psutil
 
     limits = [psutil.virtual_memory().available]

@@ -30,8 +30,9 @@ class Threads:
         gpu: bool = False,
     ):
         """Chunks are held on the `gpu`, then in up to `room_bytes` of memory, then in the cache."""
-        self._pool, self.at_once, self._room_bytes, self._cache = pool, at_once, room_bytes, cache
+        self._pool, self.at_once, self.room_bytes, self._cache = pool, at_once, room_bytes, cache
         self._lock, self._gpu = RLock(), gpu
+        self.held_bytes = 0
 
     def stream(self, work: Pass, tick: Callable[[], None]) -> Iterator[Any]:
         return _in_order(self._pool, self.at_once, work, tick)
@@ -72,8 +73,8 @@ class Threads:
 
     def _claim(self, size_bytes: int) -> bool:
         with self._lock:
-            if fits := size_bytes <= max(self._room_bytes, 0):
-                self._room_bytes -= size_bytes
+            if fits := size_bytes <= max(self.room_bytes - self.held_bytes, 0):
+                self.held_bytes += size_bytes
             return fits
 
 

@@ -20,6 +20,7 @@ from kindsort.options import (
 )
 from kindsort.output import PathArg, new_folder, write_csv
 from kindsort.particles.class3d.classify import classify
+from kindsort.particles.class3d.memory import writing_bytes
 from kindsort.particles.class3d.result import States
 from kindsort.particles.class3d.settings import Settings3D, check
 from kindsort.particles.io.mask import read_mask
@@ -82,7 +83,8 @@ def classify3d(
         with new_folder(output, record, overwrite=overwrite) as folder, engine.stage("Writing"):
             writers: list[Callable] = [write_report, _write_maps, _write_tables]
             writers += [partial(_write_class, index=index) for index in range(len(states.maps))]
-            engine.map_threads(lambda write: write(folder, states), writers)
+            with engine.using(bytes_per_call=writing_bytes(found.box)):
+                engine.map_threads(lambda write: write(folder, states), writers)
     return states
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from kindsort.engine.device_arrays import PASS_NAMESPACE, batch_size, is_on_gpu, namespace, on_host
+from kindsort.engine.memory import ROW_BYTES, MemoryNeed
 from kindsort.particles.class2d import kernels, search
 from kindsort.particles.class2d.layout import Layout
 from kindsort.particles.class2d.matches import Matches, References, unmatched
@@ -20,6 +21,7 @@ from kindsort.particles.fourier.disc import Disc
 from kindsort.particles.preprocess.survey import images_per_chunk, thin_rings
 
 _MATCHED_AT_ONCE = 128
+_SCRATCH_BYTES = 25 * 10**7  # those images and their transforms, and the bases
 QUALITY_LIMIT_KR = 56.0
 
 
@@ -85,10 +87,8 @@ def add_whole(
     assignments: list[Assignments] = []
     sums: list[ClassSums] = []
     limit_kr = min(QUALITY_LIMIT_KR, preparation.limit_kr)
-    at_once, device_kernels = (
-        batch_size(min(_MATCHED_AT_ONCE, 4 * images_per_chunk(box)), 8),
-        _kernels_for(images),
-    )
+    at_once = batch_size(min(_MATCHED_AT_ONCE, 4 * images_per_chunk(box)), 8)
+    device_kernels = _kernels_for(images)
     for rows in row_ranges(len(particles), at_once):
         spectra, squared_ctf = preparation.read(particles[rows], disc)
         chunk = preparation.reduce(spectra, squared_ctf)
@@ -106,10 +106,19 @@ def add_whole(
         part = add_up(chunk, matches, preparation.field, limit_kr, 2 * classes)
         sums = [total_of([*sums, part])]
         assignments.append(assigned)
-    by_ring = np.stack([np.bincount(ring, row) for row in on_host(ctf_squared_sums)]) / np.bincount(
-        ring
+    by_ring = np.stack([np.bincount(ring, row) for row in on_host(ctf_squared_sums)])
+    return assignments, images, by_ring / np.bincount(ring), tuple(sums[0])
+
+
+def averaging_need(particles: ParticleSet, classes: int) -> MemoryNeed:
+    """The memory that `add_whole` takes, beside the total of its results."""
+    stack_bytes = 4 * classes * particles.box**2
+    return MemoryNeed(
+        f"averaging {classes} classes of {particles.box} pixels",
+        shared_bytes=3 * stack_bytes + ROW_BYTES * len(particles),
+        call_bytes=3 * stack_bytes + _SCRATCH_BYTES,
+        remedy="ask for fewer classes",
     )
-    return assignments, images, by_ring, tuple(sums[0])
 
 
 def aligned_images(
@@ -141,6 +150,18 @@ def averages_of(
     images: np.ndarray, ctf_squared_sums: np.ndarray, preparation: Preparation
 ) -> tuple[np.ndarray, np.ndarray]:
     """(k, box, box) Wiener-filtered averages and their (k, shells) half-set ring correlations."""
+    classes, box = len(images) // 2, preparation.box
+    averages, correlations = np.empty((classes, box, box), np.float32), []
+    for rows in row_ranges(classes, images_per_chunk(box)):
+        halves = np.r_[rows, classes + rows.start : classes + rows.stop]
+        averages[rows], some = _filtered(images[halves], ctf_squared_sums[halves], preparation)
+        correlations.append(some)
+    return averages, np.concatenate(correlations)
+
+
+def _filtered(
+    images: np.ndarray, ctf_squared_sums: np.ndarray, preparation: Preparation
+) -> tuple[np.ndarray, np.ndarray]:
     disc, box, radius = preparation.whole_disc, preparation.box, preparation.survey.radius_pixels
     distance = distance_from_centre(box, 2)
     # A mask leaks strong low frequencies into the high shells, alike in both halves. So the mask is

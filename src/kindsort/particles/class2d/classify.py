@@ -16,6 +16,7 @@ from kindsort.particles.class2d.average import (
     add_whole,
     aligned_images,
     averages_of,
+    averaging_need,
 )
 from kindsort.particles.class2d.basis import basis_of
 from kindsort.particles.class2d.eigenimages import eigenimages_of, first_classes
@@ -90,6 +91,8 @@ def classify(
     seed: int,
 ) -> Views:
     """Train the SOM on a subset, then assign and average every particle in one pass."""
+    need = averaging_need(particles, grid.nodes)
+    engine.require(need)
     rng = np.random.default_rng(seed)
     # Random halves, by image: any given ones may follow the classes, or be one half alone.
     ids = np.unique(particles.image_ids, return_inverse=True)[1]
@@ -118,10 +121,12 @@ def classify(
             codes, known = {}, Assignments.of(assigner.layout.applied(trainer.matches))
 
     with engine.stage("Averaging", 2):
-        assigned, images, ctf_squared_sums, halves = _assign_and_add(
-            engine, particles, preparation, grid.nodes, assigner, sample.rows, known
-        )
+        with engine.using(bytes_per_call=need.call_bytes):
+            assigned, images, ctf_squared_sums, halves = _assign_and_add(
+                engine, particles, preparation, grid.nodes, assigner, sample.rows, known
+            )
         averages, correlations = averages_of(images, ctf_squared_sums, preparation)
+        del images
         # As in the paper, before the particles are rotated: a symmetry then shows as a pair.
         poses = assigned.rows(sample.rows)._replace(angles=0 * given if aligning else given)
         with engine.using("threads"):

@@ -107,10 +107,11 @@ class Preparation:
         fourier_matrix *= (np.abs(positions) <= field.samples / 2)[:, None]
         plane = np.zeros((len(spectra), 2 * largest_k + 1, largest_k + 1), complex)
         plane[:, disc.ky + largest_k, disc.kx] = spectra * np.where(disc.shell, 2, 1)
-        images = (fourier_matrix @ plane @ fourier_matrix[:, largest_k:].T).real / (
-            field.samples * field.step_pixels
-        )
-        return images.astype(np.float32)
+        images = np.empty((len(plane), self.box, self.box), np.float32)
+        width_pixels = field.samples * field.step_pixels
+        for image, one in zip(images, plane, strict=True):
+            image[:] = (fourier_matrix @ one @ fourier_matrix[:, largest_k:].T).real / width_pixels
+        return images
 
     def _amplitudes(self, disc: Disc, width_pixels: float) -> np.ndarray:
         """(2, m) the root mean squares of the noise and of the CTF."""

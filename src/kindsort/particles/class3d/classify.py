@@ -8,6 +8,7 @@ from kindsort.engine import Engine
 from kindsort.particles.class3d import schedule
 from kindsort.particles.class3d.chunks import prepared
 from kindsort.particles.class3d.maps import reconstruct
+from kindsort.particles.class3d.memory import reserve_memory
 from kindsort.particles.class3d.noise import survey_noise
 from kindsort.particles.class3d.outline import find_outline
 from kindsort.particles.class3d.result import States
@@ -28,6 +29,7 @@ def classify(
     box, width = particles.box, particles.box * particles.pixel_size_angstrom
     asked = settings.resolution_angstrom and width / settings.resolution_angstrom
     max_shell = min(max(round(asked or 0), _USUAL_MAX_SHELL), box // 2)
+    reserve_memory(engine, particles, max_shell)
     with engine.stage("Reading the particles", 2):
         # A row that is listed twice would find its own noise in its twin, and make a class of it.
         distinct, twins = np.unique(_originals(particles), return_inverse=True)

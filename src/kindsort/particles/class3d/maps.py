@@ -1,21 +1,24 @@
 """Each class's map, half maps and Fourier shell correlation, from the full-size images."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import call
 
 import numpy as np
 from scipy import fft
 
 from kindsort.engine import Engine
 from kindsort.engine.device_arrays import PASS_NAMESPACE
+from kindsort.engine.memory import DiskArray
 from kindsort.particles.class3d.chunks import batches, chunk_size
-from kindsort.particles.data.geometry import distance_from_centre, rotation_matrices, soft_edge
+from kindsort.particles.data.geometry import rotation_matrices
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.correlation import shell_correlation
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
-from kindsort.particles.fourier.slices import Slices, empty_sums, separated
+from kindsort.particles.fourier.inversion import HalfSums, masked_spectrum, shells_of
+from kindsort.particles.fourier.simd import LANES
+from kindsort.particles.fourier.slices import Slices, empty_sums
 from kindsort.particles.preprocess.spectra import centred_spectra
 
 FSC_THRESHOLD = 0.143
@@ -24,11 +27,20 @@ _SAMPLES_AT_ONCE = 2**22
 
 @dataclass(frozen=True)
 class ClassMap:
-    whole: np.ndarray
-    """(box, box, box), unfiltered."""
-    halves: tuple[np.ndarray, np.ndarray]
+    """Maps are (box, box, box) and unfiltered. Those on disk are read anew at each use."""
+
+    volumes: Sequence[np.ndarray | DiskArray]
+    """The two half maps, and the whole."""
     fsc: np.ndarray
     """(box // 2 + 1,) between the halves, inside a sphere, by Fourier pixel."""
+
+    @property
+    def whole(self) -> np.ndarray:
+        return np.asarray(self.volumes[2])
+
+    @property
+    def halves(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.asarray(self.volumes[0]), np.asarray(self.volumes[1])
 
     @property
     def resolved_shell(self) -> int:
@@ -36,77 +48,72 @@ class ClassMap:
         return max(int(np.append(self.fsc[1:] < FSC_THRESHOLD, True).argmax()), 1)
 
 
+def full_grid(box: int, symmetry: str = "C1") -> Grid:
+    """The grid of the full-size maps."""
+    # Padding lessens the interpolation's errors, but a large box cannot afford it.
+    padded = 2 * fft.next_fast_len(-(-3 * box // 4)) if box <= 160 else box + box % 2
+    return Grid(box, padded, padded / box, symmetry)
+
+
+def sums_bytes(grid: Grid) -> int:
+    """Of one class's back-projection."""
+    return 4 * LANES * math.prod(grid.spectrum_shape)
+
+
+def inversion_bytes(grid: Grid) -> int:
+    """To make one map from those sums, or to back-project into them: two volumes, and scratch."""
+    return max(8 * grid.size**3 + 2**25, 20 * _SAMPLES_AT_ONCE)
+
+
 def reconstruct(
     engine: Engine, classes: Sequence[ParticleSet], *, symmetry: str, diameter: float, sign: int
 ) -> list[ClassMap]:
     """Direct Fourier inversion of each class at its given poses, times `sign`.
 
-    `diameter`, in box widths, is that of the sphere for the FSC.
+    `diameter`, in box widths, is that of the sphere for the FSC. The maps lie on disk unless
+    memory has plenty of room for them.
     """
     box, chunk = classes[0].box, chunk_size(sum(map(len, classes)))
-    # Padding lessens the interpolation's errors, but a large box cannot afford it.
-    padded = 2 * fft.next_fast_len(-(-3 * box // 4)) if box <= 160 else box + box % 2
-    grid = Grid(box, padded, padded / box, symmetry)
-    # The corners hold nothing but noise, which the gridding correction would amplify.
-    edges = [(box / 2, 3), (diameter * box / 2, 0.06 * box)]
-    inside, sphere = engine.map_threads(
-        lambda edge: soft_edge(distance_from_centre(box, 3), *edge), edges
-    )
-    inside *= sign * grid.density / grid.cropped(grid.gridding_correction())
-    return [
-        _class_map(engine, grid, *_half_sums(engine, particles, grid, chunk), inside, sphere)
-        for particles in classes
-    ]
+    grid, maps_bytes = full_grid(box, symmetry), 3 * len(classes) * 4 * box**3
+    in_memory = 2 * maps_bytes + 3 * sums_bytes(grid) < engine.free_bytes
+    kept_bytes = maps_bytes if in_memory else 0
+
+    def volumes_of(particles: ParticleSet) -> list:
+        sums = HalfSums(grid, _half_sums(engine, particles, grid, chunk, kept_bytes))
+
+        def volume_of(halves: tuple[int, ...]) -> np.ndarray | DiskArray:
+            volume = sums.inverted(halves, sign)
+            return volume if in_memory else engine.on_disk(volume)
+
+        shared_bytes = kept_bytes + sums_bytes(grid)
+        with engine.using(bytes_per_call=inversion_bytes(grid), shared_bytes=shared_bytes):
+            return engine.map_threads(volume_of, [(0,), (1,), (0, 1)])
+
+    def fsc_of(halves: list) -> np.ndarray:
+        with engine.using(bytes_per_call=12 * box**3, shared_bytes=kept_bytes):
+            first, second = engine.map_threads(
+                lambda half: masked_spectrum(np.asarray(half), diameter * box / 2), halves
+            )
+        return shell_correlation(first, second, shells_of(box))[: box // 2 + 1]
+
+    return [ClassMap(volumes, fsc_of(volumes[:2])) for volumes in map(volumes_of, classes)]
 
 
 def _half_sums(
-    engine: Engine, particles: ParticleSet, grid: Grid, chunk: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The two half sets' spectra and weights."""
-    pairs = max(round(len(particles) / (4 * chunk)), 1)  # an odd part would run alone
-    parts = [
-        particles[rows] for rows in row_ranges(len(particles), -(-len(particles) // (2 * pairs)))
-    ]
-    sums = empty_sums(grid, 2, 2)  # takes no memory until it is written to
-    if parts:
-        with engine.using(bytes_per_call=sums.nbytes + 16 * _SAMPLES_AT_ONCE):
-            sums = engine.sum(_backproject_halves, parts, grid=grid)
-    return separated(sums, 2, 2)
-
-
-def _class_map(
-    engine: Engine,
-    grid: Grid,
-    spectra: np.ndarray,
-    weights: np.ndarray,
-    inside: np.ndarray,
-    sphere: np.ndarray,
-) -> ClassMap:
-    box, some = grid.box, (slice(None, None, max(grid.size // 64, 1)),) * 3
-    floor = grid.shell_sums(weights[0] + weights[1]) / grid.shell_sizes()
-    floor = np.maximum(floor[np.minimum(np.arange(len(floor)), box // 2 - 1)] / 1000, 1e-12)
-    floor = floor.astype(np.float32)[grid.shell()]
-    floor[grid.frequency() >= box / 2] = np.inf  # beyond Nyquist, only interpolation tails fall
-    solvent = sum(x**2 for x in np.ix_(*[grid.positions()[0][some[0]]] * 3)) > 0.25
-
-    def invert(spectrum: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        volume = grid.inverse(spectrum * (1 / np.maximum(weight, floor)))
-        volume -= volume[some][solvent].mean()  # set the solvent to zero
-        return grid.cropped(volume) * inside
-
-    def half(index: int) -> tuple[np.ndarray, np.ndarray]:
-        volume = invert(spectra[index], weights[index])
-        return volume, grid.forward(volume * sphere)
-
-    halves, (first, second) = zip(*engine.map_threads(half, (0, 1)), strict=True)
-    whole, fsc = engine.map_threads(
-        call,
-        [
-            lambda: invert(spectra.sum(0), weights.sum(0)),
-            lambda: shell_correlation(first, second, Grid(box, box, 1).shell()),
-        ],
-    )
-    return ClassMap(whole, halves, fsc[: box // 2 + 1])
+    engine: Engine, particles: ParticleSet, grid: Grid, chunk: int, kept_bytes: int
+) -> np.ndarray:
+    """The two half sets' spectra and weights, in the kernels' layout."""
+    if not len(particles):
+        return empty_sums(grid, 2, 2)
+    call_bytes = sums_bytes(grid) + 20 * _SAMPLES_AT_ONCE
+    if engine.free_bytes - kept_bytes < 2 * call_bytes:  # no room for a total beside a part
+        parts = [particles]
+    else:
+        pairs = max(round(len(particles) / (4 * chunk)), 1)  # an odd part would run alone
+        size = -(-len(particles) // (2 * pairs))
+        parts = [particles[rows] for rows in row_ranges(len(particles), size)]
+    with engine.using(bytes_per_call=call_bytes, shared_bytes=kept_bytes):
+        return engine.sum(_backproject_halves, parts, grid=grid)
 
 
 def _backproject_halves(particles: ParticleSet, *, grid: Grid) -> np.ndarray:

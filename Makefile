@@ -15,7 +15,7 @@ demo: install
 
 # Each file stays on one worker, so that its fixtures are made once.
 test: install
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -12,6 +12,27 @@ def test_help_imports_no_numerics():
     assert not re.search(r"\| +(numpy|numba|pandas|sklearn)$", done.stderr, re.M)
 
 
+def test_a_missing_argument_is_named(command):
+    done = command("classify3d")
+    assert done.returncode == 2 and "Missing argument" in done.stderr
+
+
+def test_importing_sets_no_warning_filter():
+    script = """if True:
+        import pkgutil, warnings, kindsort
+        setters = []
+        def note(*_, **__):
+            import sys
+            setters.append(sys._getframe(1).f_globals["__name__"])
+        warnings.filterwarnings = warnings.simplefilter = note
+        for module in pkgutil.walk_packages(kindsort.__path__, "kindsort."):
+            if "gpu" not in module.name and "__main__" not in module.name:
+                __import__(module.name)
+        print([name for name in setters if name.startswith("kindsort")])
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
 def test_version(command):
     assert command("--version").stdout.strip() == kindsort.__version__
 

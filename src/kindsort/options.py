@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from kindsort.arguments import checked_arguments
 from kindsort.output import PathArg
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -40,7 +41,8 @@ def flat_options(
     """Offer each field of a function's `ReadOptions` and `ComputeOptions` as a keyword.
 
     So `threads=2` reaches the function as `compute=ComputeOptions(threads=2)`, and `help()` and
-    Typer list `threads`. Fields in `without` are not offered. `annotations` replaces their types.
+    Typer list `threads`. Fields in `without` are not offered. `annotations` replaces their types
+    for the command line; without them, the function also gets `checked_arguments`.
     """
 
     def decorate(function: F) -> F:
@@ -69,6 +71,6 @@ def flat_options(
 
         flat.__signature__ = signature.replace(parameters=offered)  # type: ignore[attr-defined]
         flat.__annotations__ = {parameter.name: parameter.annotation for parameter in offered}
-        return cast(F, flat)
+        return cast(F, flat if annotations else checked_arguments(flat))
 
     return decorate

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,16 +68,19 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.strip().casefold())
 
 
-def read_table(path: PathArg, required: Sequence[str]) -> Table:
+def read_table(
+    path: PathArg, required: Sequence[str], aliases: Mapping[str, str] | None = None
+) -> Table:
     """The table below the first row that names all the `required` columns.
 
     Fields are split at commas, semicolons or tabs. Empty rows, and spaces around a field, are
-    dropped. Raises InputError if there is no such header or no row below it.
+    dropped. Raises InputError if there is no such header or no row below it. `aliases` gives
+    a required column's other name, for tables that lack its own.
     """
     path = Path(path)
     text = _read_text(path)
     try:
-        header, rows = _find_header(path, text, required)
+        header, rows = _find_header(path, text, required, aliases or {})
         body = list(rows)
     except csv.Error as error:
         raise InputError(path, f"it is not a CSV table ({error})", "Check its quotes") from None
@@ -107,13 +110,15 @@ def _read_text(path: Path) -> str:
 
 
 def _find_header(
-    path: Path, text: str, required: Sequence[str]
+    path: Path, text: str, required: Sequence[str], aliases: Mapping[str, str]
 ) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
     missing = list(required)
     for separator in ",;\t":
         rows = _rows(text, separator)
         for _, (_, fields) in zip(range(_HEADER_WITHIN_ROWS), rows, strict=False):
             header = [column_name(field) for field in fields]
+            renamed = {other: name for name, other in aliases.items() if name not in header}
+            header = [renamed.get(name, name) for name in header]
             missing = min(missing, [name for name in required if name not in header], key=len)
             if missing:
                 continue

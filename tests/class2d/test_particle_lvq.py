@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -105,7 +106,8 @@ def read_labels(tmp_path):
 def test_label_files_as_people_write_them(read_labels, header, row):
     labels = ["b", "a", "B", "A", "b", "a", "NaN", "b", "a"]
     rows = [row.format(number, label) for number, label in enumerate(labels, 1)]
-    names, indices = read_labels("\n".join([header, *reversed(rows)]))
+    names, indices, left_out = read_labels("\n".join([header, *reversed(rows)]))
+    assert left_out == {"with no label": 1}
     assert names == ("a", "b") and indices.tolist() == [1, 0, 1, 0, 1, 0, -1, 1, 0]
 
 
@@ -123,6 +125,26 @@ def test_label_files_as_people_write_them(read_labels, header, row):
 def test_bad_label_file_is_explained(read_labels, text, message):
     with pytest.raises(InputError, match=message):
         read_labels(text)
+
+
+def test_na_is_a_label_and_every_particle_left_out_is_counted(flat, tmp_path):
+    write_mrc(tmp_path / "p.mrcs", ligand_stack(flat, 1).images[:50], 2.0)
+    labels = ["HA", "NA"] * 20 + ["Na", "", "N/A"]
+    rows = "".join(f"{number},{label}\n" for number, label in enumerate(labels, 1))
+    (table := tmp_path / "labels.csv").write_text(f"image,label\n{rows}")
+    found = train_lvq(tmp_path / "p.mrcs", tmp_path / "model", labels=table, align="none")
+    assert found.model.labels == ("HA", "NA")
+    assert found.left_out == {"not in the label file": 7, "with no label": 2}
+    page = (tmp_path / "model" / "report.html").read_text(encoding="utf-8")
+    assert "Left out: 7 not in the label file, 2 with no label." in page
+
+
+def test_class_0_and_nearly_empty_classes_are_no_labels():
+    particles = read_particles(np.zeros((20, 16, 16)))
+    table = particles.table.with_columns({"rlnClassNumber": [0] * 5 + [1] * 6 + [2] * 6 + [3] * 3})
+    names, _, left_out = labels_of(replace(particles, table=table), None, "rlnClassNumber")
+    assert names == ("1", "2")
+    assert left_out == {"set aside in class 0": 5, "in classes of under 4": 3}
 
 
 def test_copies_of_an_image_stay_on_one_side_of_the_test(flat):

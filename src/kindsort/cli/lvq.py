@@ -86,7 +86,7 @@ def train_lvq(
         for name, row in zip(names, result.confusion, strict=True):
             table.add_row(name, *map(str, row))
         Console(markup=False, emoji=False, highlight=False).print(table)
-    print(verdict(result.confusion), f"Model: {output / 'model.npz'}", sep="\n")
+    print(verdict(result.confusion, result.left_out), f"Model: {output / 'model.npz'}", sep="\n")
     print(f"Report: {output / 'report.html'}")
 
 

@@ -48,12 +48,12 @@ def select(
     overwrite: Overwrite = False,
 ) -> None:
     """Write the original rows of chosen particles, for RELION, cryoSPARC or Scipion."""
-    from kindsort.jobs.select import class_numbers, select
+    from kindsort.jobs.select import select
 
     chosen = select(
         run,
         output,
-        classes=class_numbers(",".join(classes)) if classes else None,
+        classes=",".join(classes) if classes else None,
         min_probability=min_probability,
         ranges=_ranges(ranges or []),
         invert=invert,

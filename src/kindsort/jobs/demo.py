@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kindsort.arguments import checked_arguments
 from kindsort.chromosomes.classes import LABELS
 from kindsort.chromosomes.simulate import normal_classes, simulate_cell
 from kindsort.engine import Progress, no_progress
@@ -31,6 +32,7 @@ class Showing:
     report: Path
 
 
+@checked_arguments
 def demo(
     output: PathArg = "kindsort-demo",
     *,

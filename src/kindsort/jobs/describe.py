@@ -54,7 +54,9 @@ def describe(
     """Say what a particle set holds and which jobs it can run. Its stacks may be missing."""
     faults: list[InputError] = []
     found = read_particles(particles, **vars(reading), missing=faults)
-    assert found.table
+    if found.table is None:
+        remedy = "Describe the whole set, or write the subset with select"
+        raise InputError(found.source, "a slice of a set has no table", remedy)
     values, count = Values(found.table), len(found)
     stacks = found.images.stacks if isinstance(found.images, StackImages) else ()
     lost = tuple(str(stack.path) for stack in stacks if not stack.count)

@@ -16,7 +16,7 @@ from kindsort.jobs.classify2d import (
 )
 from kindsort.jobs.lvq_labels import LabelsArg, class_numbers, labels_of
 from kindsort.jobs.particle_run import engine_for, particle_record
-from kindsort.jobs.particle_tables import check_output, write_particles
+from kindsort.jobs.particle_tables import check_output, require_unmirrored, write_particles
 from kindsort.options import (
     DEFAULT_COMPUTE,
     DEFAULT_READING,
@@ -37,6 +37,8 @@ class TrainedLvq:
     model: ParticleModel
     confusion: np.ndarray
     """(labels, labels) held-out particles, by their given label (row) and the one predicted."""
+    left_out: dict[str, int]
+    """How many particles were neither trained nor tested on, under each reason."""
 
     @property
     def accuracy(self) -> float:
@@ -88,7 +90,9 @@ def train_lvq(
     require_choice("--align", align, ("auto", "full", "none"))
     require_range("--prototypes", prototypes, 1, 100)
     found = read_particles(particles, **vars(reading))
-    names, indices = labels_of(found, labels, column)
+    if align == "none":
+        require_unmirrored(found)
+    names, indices, left_out = labels_of(found, labels, column)
     radius = radius_in_pixels(found, diameter)
     files = [labels] if isinstance(labels, str | os.PathLike) else []
     if output is not None:
@@ -96,6 +100,8 @@ def train_lvq(
     rng = np.random.default_rng(seed)
     rows = np.flatnonzero(indices >= 0)
     rows = rows[supervised.rows_to_train_on(indices[rows], rng)]
+    if thinned := int((indices >= 0).sum()) - len(rows):
+        left_out["beyond what training needs"] = thinned
     chosen, indices = found[rows], indices[rows]
     # The copies of one image go to one side, or the test would know their noise.
     _, first, image = np.unique(chosen.image_ids, return_index=True, return_inverse=True)
@@ -121,7 +127,7 @@ def train_lvq(
     model = ParticleModel(
         names, features, fits[-1], found.pixel_size_angstrom, found.ctf is not None, needs_poses
     )
-    result = TrainedLvq(model, confusion)
+    result = TrainedLvq(model, confusion, left_out)
     if output is not None:
         settings = {
             "column": column,
@@ -137,6 +143,7 @@ def train_lvq(
             "aligned": bool(features.sorter),
             "prototypes": count,
             "held_out_accuracy": result.accuracy,
+            "left_out": left_out,
         }
         record = particle_record(
             "train-lvq",
@@ -154,7 +161,9 @@ def train_lvq(
                 f"predicted {name}": confusion[:, n].tolist() for n, name in enumerate(names)
             }
             write_csv(folder / "confusion.csv", {"label": list(names)} | columns)
-            write_report(folder / "report.html", found.source, model, confusion=confusion)
+            write_report(
+                folder / "report.html", found.source, model, confusion=confusion, left_out=left_out
+            )
     return result
 
 
@@ -184,9 +193,12 @@ def apply_lvq(
 ) -> PredictedLabels:
     """Label new particles with a model from `train_lvq`: its object, its file or its folder."""
     files = []
-    if not isinstance(model, ParticleModel):
+    if isinstance(model, str | os.PathLike):
         files.append(lvq_model.model_path(model).absolute())
         model = lvq_model.load_model(files[0])
+    if not isinstance(model, ParticleModel):
+        remedy = "Give a model's file, or the .model of train_lvq's result"
+        raise InputError("model", f"it is a {type(model).__name__}", remedy)
     found = read_particles(particles, **vars(reading))
     _require_like_training(found, model)
     if output is not None:
@@ -209,6 +221,8 @@ def apply_lvq(
 
 
 def _require_like_training(particles: ParticleSet, model: ParticleModel) -> None:
+    if not model.features.sorter:
+        require_unmirrored(particles)
     box, pixel = model.features.preparation.box, model.pixel_size_angstrom
     own = particles.pixel_size_angstrom
     if particles.box != box:

@@ -4,48 +4,46 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import product
 from pathlib import PurePosixPath
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 
 from kindsort.errors import InputError
-from kindsort.output import PathArg
+from kindsort.output import PathArg, legible
 from kindsort.particles.data.particle_set import ParticleSet
-from kindsort.tables import Table, read_table
+from kindsort.tables import read_table
 
 MOST_LABELS, FEWEST_PER_LABEL = 200, 4
 _WHOLE = re.compile(r"(-?\d{1,9})([.,]0*)?").fullmatch
 LabelsArg = PathArg | Sequence | np.ndarray | None
 
 
-def labels_of(
-    particles: ParticleSet, source: LabelsArg, column: str
-) -> tuple[tuple[str, ...], np.ndarray]:
-    """The labels' names in order, and each particle's index among them, or -1 if it has none."""
-    if particles.table is None and (source is None or isinstance(source, str | os.PathLike)):
-        raise InputError(particles.source, "a slice has no table", "Give a label for each particle")
-    if source is None:
-        assert particles.table
-        place, column = particles.source, column.lstrip("_")
-        if column not in particles.table.particles:
-            raise InputError(place, f"it has no {column}", "Give --labels FILE.csv, or --column")
-        texts = particles.table.texts(column)
-    elif isinstance(source, str | os.PathLike):
-        place, texts = os.fspath(source), _from_table(source, particles)
-    else:
-        place, texts = "labels", ["" if label is None else str(label) for label in source]
-        if len(texts) != len(particles):
-            cause = f"there are {len(texts)} for {len(particles)} particles"
-            raise InputError(place, cause, "Give one for each, or None")
+class Labels(NamedTuple):
+    names: tuple[str, ...]
+    indices: np.ndarray
+    """(n,) each particle's place in `names`, or -1 if it is left out."""
+    left_out: dict[str, int]
+    """How many particles are left out, under each reason."""
+
+
+def labels_of(particles: ParticleSet, source: LabelsArg, column: str) -> Labels:
+    place, given = _texts(particles, source, column)
     spellings: dict[str, str] = {}
-    for text in dict.fromkeys(texts):
-        spellings.setdefault(_key(text), _plain(text))
-    keys = {text: _key(text) for text in set(texts)}
-    texts = [spellings[keys[text]] if keys[text] else "" for text in texts]
-    if source is None:  # a program's nearly empty class is no slip of the pen
-        sizes = Counter(texts)
+    keys = {text: _key(text) for text in dict.fromkeys(given) if text is not None}
+    for text, key in keys.items():
+        spellings.setdefault(key, legible(_plain(text)))
+    texts = [spellings[keys[text]] if text and keys[text] else "" for text in given]
+    unlisted = given.count(None)
+    left_out = {"not in the label file": unlisted, "with no label": texts.count("") - unlisted}
+    if source is None:
+        sizes = Counter(filter(None, texts))
+        if column.lstrip("_") == "rlnClassNumber":
+            left_out["set aside in class 0"] = sizes.pop("0", 0)
+        # A program's nearly empty class is no slip of the pen.
+        few = sum(size for size in sizes.values() if size < FEWEST_PER_LABEL)
+        left_out[f"in classes of under {FEWEST_PER_LABEL}"] = few
         texts = [text if sizes[text] >= FEWEST_PER_LABEL else "" for text in texts]
     names = sorted(
         set(texts) - {""}, key=lambda name: (int(name) if _WHOLE(name) else np.inf, _key(name))
@@ -59,7 +57,28 @@ def labels_of(
     if counts.min() < FEWEST_PER_LABEL:
         cause = f"the label {names[counts.argmin()]!r} is on only {counts.min()} of the particles"
         raise InputError(place, cause, f"Label at least {FEWEST_PER_LABEL}, or remove them")
-    return tuple(names), labels
+    return Labels(tuple(names), labels, {why: count for why, count in left_out.items() if count})
+
+
+def _texts(
+    particles: ParticleSet, source: LabelsArg, column: str
+) -> tuple[str, Sequence[str | None]]:
+    """The labels' source, and each particle's label as written, or None if a file lacks it."""
+    if source is None or isinstance(source, str | os.PathLike):
+        if particles.table is None:
+            remedy = "Give a label for each particle"
+            raise InputError(particles.source, "a slice has no table", remedy)
+        if source is not None:
+            return os.fspath(source), _from_table(source, particles)
+        if (column := column.lstrip("_")) not in particles.table.particles:
+            remedy = "Give --labels FILE.csv, or --column"
+            raise InputError(particles.source, f"it has no {column}", remedy)
+        return particles.source, particles.table.texts(column)
+    labels = np.asarray(source, object)
+    if labels.shape != (len(particles),):
+        cause = f"there are {labels.size}, of shape {labels.shape}, for {len(particles)} particles"
+        raise InputError("labels", cause, "Give one for each, or None")
+    return "labels", ["" if label is None else str(label) for label in labels]
 
 
 def class_numbers(names: Sequence[str]) -> np.ndarray:
@@ -81,22 +100,22 @@ def _number(text: str) -> int:
 
 def _key(label: str) -> str:
     """The same for all spellings of a label, and empty for those of a missing one."""
-    key = normalize("NFKC", _plain(label)).casefold()
-    return "" if key in ("na", "n/a", "nan", "<na>") else key
+    key = " ".join(normalize("NFKC", _plain(label)).casefold().split())
+    return "" if key in ("nan", "<na>", "n/a", "#n/a") else key  # NA is neuraminidase, or sodium
 
 
-def _from_table(path: PathArg, particles: ParticleSet) -> list[str]:
+def _from_table(path: PathArg, particles: ParticleSet) -> list[str | None]:
     assert particles.table
-    table, image, label = _read(path)
+    table = read_table(path, ("image", "label"), {"image": "rlnimagename", "label": "class"})
     # An image may be named in full, with its stack's file name alone, or by its row's number.
     rows: dict[tuple[int, str], list[int]] = {}
-    names = particles.table.texts("rlnImageName")
+    names = list(map(legible, particles.table.texts("rlnImageName")))
     for row, name in enumerate(names):
         number, stack = _split(name)
         for key in {(number, stack), (number, PurePosixPath(stack).name), (row + 1, "")}:
             rows.setdefault(key, []).append(row)
-    texts = [""] * len(particles)
-    for line, (name, text) in enumerate(zip(table.filled(image), table[label], strict=True)):
+    texts: list[str | None] = [None] * len(particles)
+    for line, (name, text) in enumerate(zip(table.filled("image"), table["label"], strict=True)):
         number, stack = _split(name)
         found = rows.get((number, stack)) or rows.get((number, PurePosixPath(stack).name), [])
         if len({_split(names[row]) for row in found}) != 1:
@@ -104,21 +123,12 @@ def _from_table(path: PathArg, particles: ParticleSet) -> list[str]:
                 f"{name} names {'several images' if found else 'no image'} of {particles.source}"
             )
             raise table.error(line, cause, "Use its rlnImageName, or its row's number from 1")
-        for row in found if _key(text) else ():
-            if _key(texts[row]) not in ("", _key(text)):
+        for row in found:
+            if not (earlier := _key(texts[row] or "")):
+                texts[row] = text
+            elif _key(text) not in ("", earlier):
                 raise table.error(line, f"{name} is already {texts[row]!r}", "Keep one label")
-            texts[row] = text
     return texts
-
-
-def _read(path: PathArg) -> tuple[Table, str, str]:
-    errors = []
-    for label, image in product(("label", "class"), ("image", "rlnimagename")):
-        try:
-            return read_table(path, (image, label)), image, label
-        except InputError as error:
-            errors.append(error)
-    raise next((error for error in errors if "no column" not in error.args[1]), errors[0])
 
 
 def _split(name: str) -> tuple[int, str]:

@@ -38,7 +38,7 @@ def require_unmirrored(particles: ParticleSet) -> None:
     table = particles.table
     if table and MIRRORED in table.particles and table.numbers(MIRRORED).any():
         cause = "its alignment mirrors some images, which --align none cannot do"
-        raise InputError(particles.source, cause, "Leave that option out")
+        raise InputError(particles.source, cause, "Use --align full")
 
 
 def write_particles(

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kindsort.arguments import checked_arguments
 from kindsort.errors import InputError
 from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RESULTS
 from kindsort.output import PathArg, check_file, new_file, run_record
@@ -47,11 +48,12 @@ class Selection:
         return len(self.rows)
 
 
+@checked_arguments
 def select(
     run: PathArg,
     output: PathArg | None = None,
     *,
-    classes: Iterable[int] | None = None,
+    classes: Iterable[int] | str | None = None,
     min_probability: float | None = None,
     ranges: Mapping[str, tuple[float | None, float | None]] | None = None,
     invert: bool = False,
@@ -62,6 +64,7 @@ def select(
 ) -> Selection:
     """Choose particles from a run's folder, or from any STAR file, and write their original rows.
 
+    `classes` is a number, a list, or text such as "1,3,7-9".
     A particle must meet every condition; `invert` takes all the others. `ranges` gives the lowest
     and highest value of columns of particles.csv or the STAR file, as {"z1": (0.5, None)}.
     `output` ends in .star, or in .cs or .xmd if the input did. `with_results` adds the run's
@@ -74,7 +77,9 @@ def select(
         raise InputError(run, cause, "Give the folder which that run is in now")
     chosen = np.ones(source.count, bool)
     if classes is not None:
-        chosen &= _in_classes(source, list(classes))
+        chosen &= _in_classes(
+            source, class_numbers(classes) if isinstance(classes, str) else [*classes]
+        )
     if min_probability is not None:
         if not 0 <= min_probability <= 1:
             cause = f"{min_probability:g} is no probability"

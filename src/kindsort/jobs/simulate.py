@@ -1,15 +1,17 @@
 """Maps or a built-in phantom in; a particle set with known answers out."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from kindsort.arguments import checked_arguments
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError, require_choice, require_range
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
-from kindsort.particles.data.particle_set import row_ranges
+from kindsort.particles.data.particle_set import as_numbers, row_ranges
 from kindsort.particles.fourier.projector import Projector
 from kindsort.particles.io.mrc import read_map, write_mrc, write_stack
 from kindsort.particles.io.read import stack_table
@@ -36,11 +38,13 @@ class Simulation:
         """The share of particles outside their state's class, with classes matched one to one."""
         from scipy.optimize import linear_sum_assignment
 
-        table = np.zeros((classes.max(), self.states.max()))
-        np.add.at(table, (classes - 1, self.states - 1), 1)
+        table = np.zeros((classes.max() + 1, self.states.max()))
+        np.add.at(table, (classes, self.states - 1), 1)
+        table = table[1:]  # a particle that was set aside is in no state's class
         return float(1 - table[linear_sum_assignment(table, maximize=True)].sum() / len(classes))
 
 
+@checked_arguments
 def simulate(
     output: PathArg,
     maps: Sequence[PathArg | np.ndarray] = (),
@@ -71,12 +75,14 @@ def simulate(
     require_range("--snr", snr, 1e-6, 1e6)
     require_range("--pose-error", pose_error, 0, 90)
     require_range("--views", views, 1, 1000)
+    if len(maps) and isinstance(maps[0], np.ndarray) and maps[0].ndim == 2:  # one map's sections
+        maps = [np.array(maps)]
     require_range("the number of maps", len(maps), 0, 32)
     volumes, pixel = _states(maps, phantom, box, pixel_size)
     weights = np.ones(len(volumes)) if shares is None else np.array(shares, float)
     if len(weights) != len(volumes) or not (np.isfinite(weights) & (weights > 0)).all():
         raise InputError("--shares", "they do not fit", f"Give {len(volumes)} positive numbers")
-    files = [source for source in maps if not isinstance(source, np.ndarray)]
+    files = [source for source in maps if isinstance(source, str | os.PathLike)]
     check_folder(output, overwrite=overwrite, inputs=files)
     experiment = Experiment.drawn(particles, weights, len(volumes[0]), pose_error, seed)
     seen = None
@@ -110,9 +116,11 @@ def _states(
         return phantom_maps(phantom, box), pixel_size or _PHANTOM_WIDTH_ANGSTROM / box
     volumes = []
     for source in maps:
-        given = isinstance(source, np.ndarray)
-        volume, header_size = (source, None) if given else read_map(Path(source), _LARGEST)  # type: ignore[arg-type]
-        name, volume = "array" if given else str(source), np.asarray(volume, np.float32)
+        if isinstance(source, str | os.PathLike):
+            name, (volume, header_size) = str(source), read_map(Path(source), _LARGEST)
+        else:
+            name, header_size = "maps", None
+            volume = np.atleast_1d(as_numbers("maps", source)).astype(np.float32)
         box, pixel_size = box or len(volume), pixel_size or header_size
         if volume.shape != (box,) * 3 or not np.isfinite(volume).all() or not volume.any():
             cause = f"it is not a map of {box} voxels a side with density in it"

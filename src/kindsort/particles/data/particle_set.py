@@ -7,9 +7,24 @@ from typing import Any, Self
 import numpy as np
 
 from kindsort.engine.device_arrays import PASS_NAMESPACE, namespace
+from kindsort.errors import InputError
 from kindsort.particles.data.ctf import Ctf
 from kindsort.particles.data.images import StackImages
 from kindsort.particles.data.star import Star
+
+_SHAPES = {
+    "angles_degrees": (3,),
+    "psi_degrees": (),
+    "origins_pixels": (2,),
+    "image_ids": (),
+    "halves": (),
+    "optics_groups": (),
+    "micrographs": (),
+    "coordinates_pixels": (2,),
+    "filaments": (),
+    "magnifications": (2, 2),
+}
+_OPTIONAL = ("angles_degrees", "micrographs", "coordinates_pixels", "filaments", "magnifications")
 
 
 @dataclass(frozen=True)
@@ -85,6 +100,18 @@ class ParticleSet:
             magnifications=chosen(self.magnifications),
         )
 
+    def checked(self) -> Self:
+        """Refuse what `replace` may have put here that does not fit the images. Lists will do."""
+        count = len(self)
+        changes: dict[str, Any] = {}
+        for name, shape in _SHAPES.items():
+            if (values := getattr(self, name)) is not None or name not in _OPTIONAL:
+                changes[name] = _for_each(name, values, (count, *shape))
+        if self.ctf is not None:
+            columns = {k: _for_each(f"ctf.{k}", v, (count,)) for k, v in vars(self.ctf).items()}
+            changes["ctf"] = Ctf(**columns)
+        return replace(self, **changes)
+
     @property
     def box(self) -> int:
         return self.images.shape[-1]
@@ -103,6 +130,28 @@ class ParticleSet:
     def read(self) -> np.ndarray:
         """(n, box, box) finite float32 pixels, on the pass's device. Do not write to them."""
         return PASS_NAMESPACE.get().asarray(namespace(self.images).asarray(self.images, np.float32))
+
+
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """A Python caller's array, or lists of equal length, of real numbers."""
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError):
+        raise InputError(name, "its items differ in size", "Give an array of numbers") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(name, f"it holds {array.dtype.name} values", "Give real numbers")
+    return array
+
+
+def _for_each(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = as_numbers(name, values)
+    if array.shape != shape:
+        cause = f"its shape is {array.shape}, for {shape[0]:,} images"
+        raise InputError(name, cause, f"Give an array of shape {shape}")
+    if (wrong := np.argwhere(~np.isfinite(array))).size:
+        cause = f"particle {wrong[0, 0] + 1} has a NaN or infinite value"
+        raise InputError(name, cause, "Correct it, or leave that particle out")
+    return array
 
 
 def row_ranges(count: int, size: int) -> list[slice]:

@@ -1,13 +1,14 @@
 """A user's mask, on the particles' grid."""
 
 import logging
+import os
 from pathlib import Path
 
 import numpy as np
 
 from kindsort.errors import InputError
 from kindsort.output import PathArg
-from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.data.particle_set import ParticleSet, as_numbers
 from kindsort.particles.io.mrc import MapFile, open_map
 
 logger = logging.getLogger(__name__)
@@ -18,11 +19,12 @@ _MOST_OUTSIDE = 0.1
 
 def read_mask(mask: PathArg | np.ndarray, particles: ParticleSet) -> np.ndarray:
     """(box, box, box) float32 from 0 to 1. A file on another grid is resampled by its header."""
-    if not isinstance(mask, np.ndarray):
+    if isinstance(mask, str | os.PathLike):
         return _resampled(open_map(Path(mask)), particles.box, particles.pixel_size_angstrom or 1)
-    if mask.shape != (particles.box,) * 3 or mask.dtype.kind not in "biuf":
-        cause = f"it holds {mask.dtype.name} values of shape {mask.shape}"
-        raise InputError("mask", cause, f"Give a cube of {particles.box} numbers a side, or a file")
+    mask = as_numbers("mask", mask)
+    if mask.shape != (particles.box,) * 3:
+        remedy = f"Give a cube of {particles.box} numbers a side, or a file"
+        raise InputError("mask", f"its shape is {mask.shape}", remedy)
     _require_mask_values("mask", mask.min(), mask.max())
     return np.clip(mask.astype(np.float32), 0, 1)
 

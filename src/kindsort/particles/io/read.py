@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from kindsort.arguments import checked_arguments
 from kindsort.errors import InputError
 from kindsort.output import PathArg
 from kindsort.particles.data.images import StackImages, require_finite
-from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.data.particle_set import ParticleSet, as_numbers
 from kindsort.particles.data.stack import require_box
 from kindsort.particles.data.star import Star
 from kindsort.particles.io.provenance import refined_as_phase_flipped
@@ -31,9 +32,10 @@ from kindsort.particles.io.stack_files import (
 from kindsort.particles.io.star_parser import MOST_PARTICLES
 from kindsort.particles.io.values import PHASE_FLIPPED
 
-ParticlesArg = ParticleSet | np.ndarray | PathArg
+ParticlesArg = ParticleSet | np.ndarray | Sequence[np.ndarray] | PathArg
 
 
+@checked_arguments
 def read_particles(
     source: ParticlesArg,
     *,
@@ -42,7 +44,7 @@ def read_particles(
     phase_flipped: bool = False,
     missing: list[InputError] | None = None,
 ) -> ParticleSet:
-    """Open a STAR, .cs or Xmipp table, a stack, a folder of images or an (n, box, box) array.
+    """Open a STAR, .cs or Xmipp table, a stack, a folder of images or (n, box, box) numbers.
 
     Pixels are not read yet. `pixel_size`, in Angstrom, overrides the input's. `passthrough` names
     .cs files to join, if they are not beside the input. `phase_flipped` says so of images whose
@@ -54,9 +56,13 @@ def read_particles(
         if pixel_size not in (None, source.pixel_size_angstrom) or passthrough or phase_flipped:
             remedy = "Give the options for reading it to read_particles"
             raise InputError(source.source, "the set is read already", remedy)
-        return source
-    if isinstance(source, np.ndarray):
-        return _from_array(source, pixel_size)
+        if isinstance(source.images, np.ndarray):
+            _require_images(source.images)
+        return source.checked()
+    if not isinstance(source, str | os.PathLike):
+        if passthrough or phase_flipped:
+            raise InputError("array", "it has no table or CTF", "Give only its pixel_size")
+        return _from_array(as_numbers("array", source), pixel_size)
     path = Path(source)
     named = [passthrough] if isinstance(passthrough, str | os.PathLike) else passthrough or ()
     joined = tuple(map(Path, named))
@@ -143,12 +149,16 @@ def _as_relion_reads_tiff(particles: ParticleSet) -> ParticleSet:
     return replace(particles, images=replace(images, stacks=tuple(stacks)))
 
 
-def _from_array(images: np.ndarray, pixel_size_angstrom: float | None) -> ParticleSet:
-    if images.ndim != 3 or images.dtype.kind not in "biuf" or not images.size:
+def _require_images(images: np.ndarray) -> None:
+    if images.ndim != 3 or not images.size:
         cause = f"it holds {images.dtype.name} values of shape {images.shape}"
         raise InputError("array", cause, "Give real numbers of shape (particles, box, box)")
     require_box("array", *images.shape[1:])
     require_finite(images, np.arange(len(images)), "array")
+
+
+def _from_array(images: np.ndarray, pixel_size_angstrom: float | None) -> ParticleSet:
+    _require_images(images)
     table = stack_table(
         "array", "particles.mrcs", len(images), images.shape[1], pixel_size_angstrom
     )

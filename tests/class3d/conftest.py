@@ -1,12 +1,7 @@
-from dataclasses import replace
-
-import numpy as np
 import pytest
 
 import kindsort
-from kindsort.particles.fourier.projector import Projector
-from kindsort.particles.io.read import read_particles
-from kindsort.particles.simulation.experiment import Experiment
+from kindsort.particles.simulation.simulator import simulated_particles
 
 
 @pytest.fixture(scope="session")
@@ -22,20 +17,10 @@ def sorted_two(two_states, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def imaged():
-    """Particles of these maps in memory, and the truth; `alter` may change the experiment first."""
+    """Particles of these maps in memory, and the truth; also takes `blemishes` and `alter`."""
 
-    def make(maps, count, snr, *, pose_error=3.0, alter=lambda experiment: experiment):
-        box = len(maps[0])
-        truth = alter(Experiment.drawn(count, np.ones(len(maps)), box, pose_error, seed=2))
-        projector = Projector(maps, 320 / box)
-        gain = truth.gain(projector, snr)
-        images = truth.noisy(slice(0, count), projector=projector, gain=gain, seed=2)
-        particles = replace(
-            read_particles(images, pixel_size=320 / box),
-            angles_degrees=truth.given_angles_degrees,
-            origins_pixels=truth.given_origins_pixels,
-            ctf=truth.ctf,
-        )
-        return particles, truth
+    def make(maps, count, snr, *, pose_error=3.0, refined=False, seed=2, **options):
+        options |= {"pose_error_degrees": pose_error, "refine_poses": refined, "seed": seed}
+        return simulated_particles(maps, count, snr, **options)
 
     return make

@@ -86,7 +86,11 @@ def simulate(
     output: Output,
     maps: Annotated[list[Path] | None, Argument(help="One map for each state.")] = None,
     phantom: Annotated[
-        str, Option(help="Without maps: one-state, two-state, three-state or motion.")
+        str,
+        Option(
+            help="Without maps: one-state, two-state, three-state, motion, d7-one-state or "
+            "d7-two-state."
+        ),
     ] = "two-state",
     particles: Annotated[int, Option(help="How many to make.")] = 5000,
     box: Annotated[int | None, Option(help="The phantom's box.", show_default="64")] = None,
@@ -97,6 +101,16 @@ def simulate(
     snr: Annotated[float, Option(help="Signal variance over noise variance.")] = 0.05,
     pose_error: Annotated[float, Option(help="Error of the written angles, in degrees.")] = 3.0,
     views: Annotated[int | None, Option(help="Only this many views, and no poses: for 2D.")] = None,
+    blemishes: Annotated[
+        str,
+        Option(
+            help="Faults of real sets, as ice,junk: all, or any of neighbours, ice, optics, "
+            "merged, views, junk, strays, twice and hot."
+        ),
+    ] = "none",
+    refine_poses: Annotated[
+        bool, Option("--refine-poses", help="Fit the written poses to the noisy images.")
+    ] = False,
     seed: Seed = 0,
     threads: Threads = None,
     overwrite: Overwrite = False,
@@ -120,6 +134,8 @@ def simulate(
             snr=snr,
             pose_error=pose_error,
             views=views,
+            blemishes=blemishes,
+            refine_poses=refine_poses,
             seed=seed,
             threads=threads,
             overwrite=overwrite,

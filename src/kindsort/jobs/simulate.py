@@ -1,8 +1,8 @@
 """Maps or a built-in phantom in; a particle set with known answers out."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +12,14 @@ from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError, require_choice, require_range
 from kindsort.output import PathArg, check_folder, new_folder, write_csv
 from kindsort.particles.data.particle_set import as_numbers, row_ranges
-from kindsort.particles.fourier.projector import Projector
 from kindsort.particles.io.mrc import read_map, write_mrc, write_stack
-from kindsort.particles.io.read import stack_table
 from kindsort.particles.io.star import write_star
-from kindsort.particles.io.values import ANGLES, ORIGINS
-from kindsort.particles.simulation.experiment import PER_MICROGRAPH, Experiment
-from kindsort.particles.simulation.phantoms import PHANTOMS, phantom_maps
+from kindsort.particles.simulation.blemishes import blemish_names, blemished
+from kindsort.particles.simulation.experiment import Experiment
+from kindsort.particles.simulation.phantoms import PHANTOMS, WIDTH_ANGSTROM, phantom_maps
+from kindsort.particles.simulation.simulator import Simulator
+from kindsort.particles.simulation.tables import STACK, given_table, truth_columns
 
-_PHANTOM_WIDTH_ANGSTROM = 320
 _PIXELS_AT_ONCE = 2**21
 _LARGEST = 512
 
@@ -29,19 +28,26 @@ _LARGEST = 512
 class Simulation:
     star: Path
     states: np.ndarray
-    """(n,) each particle's true state, from 1."""
+    """(n,) each particle's true state, from 1, or 0 for junk."""
     maps: list[np.ndarray]
     views: np.ndarray | None = None
-    """(n,) each particle's view, from 1, if there are only a few."""
+    """(n,) each particle's view, from 1, if there are only a few; 0 for junk."""
+    strays: np.ndarray | None = None
+    """(n,) whether each is a molecule with a wrong pose."""
+    originals: np.ndarray | None = None
+    """(n,) the first row, from 0, that shows the same molecule."""
 
     def error(self, classes: np.ndarray) -> float:
-        """The share of particles outside their state's class, with classes matched one to one."""
+        """The share of particles outside their state's class, with classes matched one to one.
+
+        Class 0 is right for junk, and for nothing else.
+        """
         from scipy.optimize import linear_sum_assignment
 
-        table = np.zeros((classes.max() + 1, self.states.max()))
-        np.add.at(table, (classes, self.states - 1), 1)
-        table = table[1:]  # a particle that was set aside is in no state's class
-        return float(1 - table[linear_sum_assignment(table, maximize=True)].sum() / len(classes))
+        table = np.zeros((classes.max() + 1, self.states.max() + 1))
+        np.add.at(table, (classes, self.states), 1)
+        matched = table[1:, 1:][linear_sum_assignment(table[1:, 1:], maximize=True)]
+        return float(1 - (table[0, 0] + matched.sum()) / len(classes))
 
 
 @checked_arguments
@@ -57,6 +63,8 @@ def simulate(
     snr: float = 0.05,
     pose_error: float = 3.0,
     views: int | None = None,
+    blemishes: str | Sequence[str] = (),
+    refine_poses: bool = False,
     seed: int = 0,
     threads: int | None = None,
     overwrite: bool = False,
@@ -68,6 +76,9 @@ def simulate(
     of 64. `snr` is the signal's variance in the particle over the noise's. The STAR file's
     orientations are off by `pose_error` degrees, root mean square. With a number of `views`, it
     has no poses, as freshly picked particles have none.
+
+    `blemishes` is "all", or some of neighbours, ice, optics, merged, views, junk, strays, twice and
+    hot. `refine_poses` fits the poses to the noisy images, starting from those with `pose_error`.
     """
     require_range("--particles", particles, 1, 10**7)
     require_range("--box", box, 16, _LARGEST)
@@ -78,33 +89,49 @@ def simulate(
     if len(maps) and isinstance(maps[0], np.ndarray) and maps[0].ndim == 2:  # one map's sections
         maps = [np.array(maps)]
     require_range("the number of maps", len(maps), 0, 32)
+    names = blemish_names(blemishes)
+    if views and refine_poses:
+        raise InputError("--refine-poses", "a set with --views has no poses", "Drop one of the two")
     volumes, pixel = _states(maps, phantom, box, pixel_size)
+    box = len(volumes[0])
     weights = np.ones(len(volumes)) if shares is None else np.array(shares, float)
     if len(weights) != len(volumes) or not (np.isfinite(weights) & (weights > 0)).all():
         raise InputError("--shares", "they do not fit", f"Give {len(volumes)} positive numbers")
     files = [source for source in maps if isinstance(source, str | os.PathLike)]
     check_folder(output, overwrite=overwrite, inputs=files)
-    experiment = Experiment.drawn(particles, weights, len(volumes[0]), pose_error, seed)
+    truth = blemished(Experiment.drawn(particles, weights, box, pose_error, seed), names, box, seed)
     seen = None
     if views:
-        experiment, seen = experiment.in_views(views, seed)
-        seen += 1
+        truth, seen = truth.in_views(views, seed)
+        seen = np.where(truth.junk, 0, seen + 1)
     settings = {"particles": particles, "shares": weights / weights.sum(), "snr": snr}
     settings |= {"pixel_size": pixel, "pose_error": pose_error, "views": views, "seed": seed}
+    settings |= {"blemishes": list(names), "refine_poses": refine_poses}
     record = {"command": "simulate", "inputs": files if maps else [phantom], "settings": settings}
     with new_folder(output, record, overwrite=overwrite) as folder:
         for number, volume in enumerate(volumes, 1):
             write_mrc(folder / f"state_{number:03d}.mrc", volume, pixel)
-        _write_tables(folder, experiment, seen, len(volumes[0]), pixel)
         with Engine(threads, progress) as engine, engine.stage("Simulating"):
-            projector = Projector(volumes, pixel)
-            chunks = row_ranges(particles, _PIXELS_AT_ONCE // len(volumes[0]) ** 2)
-            gain = experiment.gain(projector, snr)
-            images = engine.stream(
-                experiment.noisy, chunks, projector=projector, gain=gain, seed=seed
+            simulator = Simulator(
+                volumes,
+                pixel,
+                truth,
+                snr=snr,
+                blemishes=names,
+                refine_poses=refine_poses,
+                seed=seed,
             )
-            write_stack(folder / "particles.mrcs", images, pixel)
-    return Simulation(Path(output) / "particles.star", experiment.states + 1, volumes, seen)
+            chunks = engine.stream(
+                simulator.chunk, row_ranges(particles, _PIXELS_AT_ONCE // box**2)
+            )
+            angles, origins = _write_images(folder / STACK, chunks, pixel)
+        truth = replace(truth, given_angles_degrees=angles, given_origins_pixels=origins)
+        table = given_table(truth, box, pixel, posed=not views)
+        write_star(folder / "particles.star", table)
+        answers = truth_columns(truth, table.texts("rlnImageName"), pixel, blemished=bool(names))
+        write_csv(folder / "truth.csv", answers | ({} if seen is None else {"view": seen.tolist()}))
+    star = Path(output) / "particles.star"
+    return Simulation(star, truth.classes, volumes, seen, truth.strays, truth.originals)
 
 
 def _states(
@@ -113,7 +140,7 @@ def _states(
     if not len(maps):
         require_choice("--phantom", phantom, PHANTOMS)
         box = box or 64
-        return phantom_maps(phantom, box), pixel_size or _PHANTOM_WIDTH_ANGSTROM / box
+        return phantom_maps(phantom, box), pixel_size or WIDTH_ANGSTROM / box
     volumes = []
     for source in maps:
         if isinstance(source, str | os.PathLike):
@@ -132,21 +159,16 @@ def _states(
     return volumes, pixel_size
 
 
-def _write_tables(
-    folder: Path, experiment: Experiment, views: np.ndarray | None, box: int, pixel: float
-) -> None:
-    n, ctf = len(experiment.states), experiment.ctf
-    given = np.hstack([experiment.given_angles_degrees, experiment.given_origins_pixels * pixel])
-    columns = dict(zip((*ANGLES, *ORIGINS), given.T, strict=True)) if views is None else {}
-    columns |= {
-        "rlnDefocusU": ctf.defocus_u_angstrom,
-        "rlnDefocusV": ctf.defocus_v_angstrom,
-        "rlnDefocusAngle": ctf.defocus_angle_degrees,
-        "rlnMicrographName": np.array([f"{i // PER_MICROGRAPH + 1:05d}.mrc" for i in range(n)]),
-    }
-    table = stack_table("simulation", "particles.mrcs", n, box, pixel).with_columns(columns)
-    write_star(folder / "particles.star", table)
-    truth = {"image": table.texts("rlnImageName"), "state": (experiment.states + 1).tolist()}
-    poses = np.hstack([experiment.angles_degrees, experiment.origins_pixels * pixel])
-    truth |= zip((*ANGLES, *ORIGINS), poses.T.round(4).tolist(), strict=True)
-    write_csv(folder / "truth.csv", truth | ({} if views is None else {"view": views.tolist()}))
+def _write_images(
+    path: Path, chunks: Iterator[tuple[np.ndarray, ...]], pixel: float
+) -> list[np.ndarray]:
+    """Write the chunks' images as they come, and return their (n, 3) angles and (n, 2) origins."""
+    poses = []
+
+    def batches() -> Iterator[np.ndarray]:
+        for images, *pose in chunks:
+            poses.append(pose)
+            yield images
+
+    write_stack(path, batches(), pixel)
+    return [np.concatenate(parts) for parts in zip(*poses, strict=True)]

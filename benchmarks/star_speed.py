@@ -1,8 +1,9 @@
-"""Time reading a large STAR file and writing half of its rows, beside starfile.
+"""Time reading a large STAR file and writing half of its rows, beside gemmi and starfile.
 
     python benchmarks/star_speed.py [--rows 1000000]
 
-Each program runs in a new process, so start-up counts. The file is made up, in RELION's layout.
+Each program runs in a new process, so start-up counts. Times are CPU seconds.
+The file is made up, in RELION's layout.
 """
 
 import argparse
@@ -10,7 +11,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,18 @@ blocks = starfile.read("all.star")
 blocks["particles"] = blocks["particles"].query("rlnClassNumber <= 2")
 starfile.write(blocks, "starfile.star")
 """
+GEMMI = """
+import gemmi, numpy as np
+document = gemmi.cif.read_file("all.star")
+loop = document["particles"].find_loop("_rlnClassNumber").get_loop()
+table = document["particles"].find(loop.tags)
+rows = np.flatnonzero(np.array(list(table.find_column("_rlnClassNumber")), int) <= 2).tolist()
+columns = map(table.column, range(loop.width()))
+loop.set_all_values([[column[row] for row in rows] for column in columns])
+document.write_file("gemmi.star")
+"""
+GEMMI_READ = "import gemmi; gemmi.cif.read_file('all.star')"
+READ_TABLE = "from kindsort.particles.io.relion import *; read_star(Path('all.star'))"
 READ_SET = "from kindsort.particles.io.read import *; read_particles('all.star', missing=[])"
 OPTICS = """
 # version 30001
@@ -64,10 +76,9 @@ def write_input(path: Path, rows: int) -> None:
 
 
 def measure(name: str, arguments: list[str], folder: str) -> float:
-    start = time.perf_counter()
     process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
+    seconds = usage.ru_utime + usage.ru_stime
     assert status == 0, name
     print(f"{name:28}{seconds:6.1f} s {usage.ru_maxrss / 1e3:6.0f} MB", flush=True)
     return seconds
@@ -82,8 +93,11 @@ def main() -> None:
         select = ["-m", "kindsort", "select", "all.star", "--classes", "1,2", "-o", "kindsort.star"]
         ours = measure("kindsort select", select, folder)
         measure("kindsort read_particles", ["-c", READ_SET], folder)
-        theirs = measure("starfile read and write", ["-c", STARFILE], folder)
-        print(f"kindsort select takes {ours / theirs:.2f} of starfile's time")
+        measure("kindsort parse only", ["-c", READ_TABLE], folder)
+        measure("gemmi parse only", ["-c", GEMMI_READ], folder)
+        for name, script in (("gemmi", GEMMI), ("starfile", STARFILE)):
+            theirs = measure(f"{name} read and write", ["-c", script], folder)
+            print(f"kindsort select takes {ours / theirs:.2f} of {name}'s time")
 
 
 if __name__ == "__main__":

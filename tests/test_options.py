@@ -31,6 +31,11 @@ def test_shared_options_are_used_recorded_and_logged(name, command, tmp_path):
     assert "120 particles in a box of 16" in done.stderr
 
 
+def test_select_logs_what_each_condition_leaves(command):
+    done = command("select", STORED / "run_3d", "--classes", 2, "--range", "z1=0.5:", "--verbose")
+    assert "46 remain with z1 from 0.5 to inf" in done.stderr
+
+
 def test_the_log_is_quiet_unless_asked_for(command, tmp_path):
     done = command("apply-lvq", *COMMANDS["apply-lvq"], "-o", tmp_path, cwd=STORED)
     assert done.returncode == 0 and "in a box" not in done.stderr

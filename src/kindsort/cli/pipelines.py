@@ -46,22 +46,24 @@ def select(
         str | None, Option(help="Refuse any other run. A report's command has it.")
     ] = None,
     overwrite: Overwrite = False,
+    verbose: Verbose = False,
 ) -> None:
     """Write the original rows of chosen particles, for RELION, cryoSPARC or Scipion."""
     from kindsort.jobs.select import select
 
-    chosen = select(
-        run,
-        output,
-        classes=",".join(classes) if classes else None,
-        min_probability=min_probability,
-        ranges=_ranges(ranges or []),
-        invert=invert,
-        with_results=with_results,
-        index=index,
-        run_id=run_id,
-        overwrite=overwrite,
-    )
+    with shown_log(verbose):
+        chosen = select(
+            run,
+            output,
+            classes=",".join(classes) if classes else None,
+            min_probability=min_probability,
+            ranges=_ranges(ranges or []),
+            invert=invert,
+            with_results=with_results,
+            index=index,
+            run_id=run_id,
+            overwrite=overwrite,
+        )
     files = ", ".join(map(str, chosen.files)) or "add -o FILE to write them"
     print(f"{len(chosen):,} of {chosen.total:,} particles: {files}")
     if chosen.for_relion:

@@ -149,11 +149,12 @@ def demo(
     seed: Seed = 0,
     threads: Threads = None,
     overwrite: Overwrite = False,
+    verbose: Verbose = False,
 ) -> None:
     """Simulate data, sort it, and compare with the truth. Needs no download."""
     from kindsort.jobs.demo import demo
 
-    with progress_bars() as progress:
+    with progress_bars() as progress, shown_log(verbose):
         showings = demo(output, seed=seed, threads=threads, overwrite=overwrite, progress=progress)
     for showing in showings:
         print(f"{showing.job}: {showing.summary}")

@@ -1,5 +1,6 @@
 """A run and a choice in; the user's own rows for the chosen particles out."""
 
+import logging
 import pickle
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -27,6 +28,8 @@ from kindsort.particles.io.search import find_files, folder_to_state
 from kindsort.particles.io.stack_files import image_names, split_names
 from kindsort.particles.io.star import write_star
 from kindsort.particles.io.xmipp import read_xmipp
+
+logger = logging.getLogger(__name__)
 
 _IN_STAR = {"class": "rlnClassNumber", "probability": "rlnMaxValueProbDistribution"}
 _KINDS = {".star": "star", ".cs": "cs", ".xmd": "xmd", ".sel": "xmd"}
@@ -80,17 +83,20 @@ def select(
         chosen &= _in_classes(
             source, class_numbers(classes) if isinstance(classes, str) else [*classes]
         )
+        logger.info("%d of %d particles are in those classes", chosen.sum(), source.count)
     if min_probability is not None:
         if not 0 <= min_probability <= 1:
             cause = f"{min_probability:g} is no probability"
             raise InputError("--min-probability", cause, "Give 0 to 1")
         chosen &= source.column("probability") >= min_probability
+        logger.info("%d remain with a probability of %g or more", chosen.sum(), min_probability)
     for name, (low, high) in (ranges or {}).items():
         low, high = -np.inf if low is None else low, np.inf if high is None else high
         if not low <= high:
             raise InputError("--range", f"{name} runs from {low:g} to {high:g}", "Give LOW:HIGH")
         values = source.column(name)
         chosen &= (low <= values) & (values <= high)
+        logger.info("%d remain with %s from %g to %g", chosen.sum(), name, low, high)
     rows = np.flatnonzero(chosen != invert)
     writers = [] if output is None else source.writers(Path(output), rows, with_results)
     for_relion = writers[1][0] if writers[1:] else None

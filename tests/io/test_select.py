@@ -6,6 +6,7 @@ import shutil
 import mrcfile
 import numpy as np
 import pytest
+import starfile
 import tifffile
 
 import kindsort
@@ -159,6 +160,17 @@ def test_given_pixel_size_goes_to_relion_but_not_into_the_users_rows(project, ru
     assert by_gemmi(chosen.files[0]) == by_gemmi(project.star)
     for star in (chosen.for_relion, run / "particles.star"):
         assert read_particles(star, missing=[]).pixel_size_angstrom == 3
+
+
+def test_an_unknown_pixel_size_stays_unknown_until_it_is_filled_in(project):
+    views = kindsort.classify2d(project.images[:40], run := project.folder / "run", classes=1)
+    again = read_particles(star := run / "particles.star")
+    assert again.pixel_size_angstrom is None
+    np.testing.assert_allclose(again.origins_pixels, views.origins_pixels, atol=1e-5)
+    blocks = starfile.read(star)
+    starfile.write(blocks | {"optics": blocks["optics"].assign(rlnImagePixelSize=2.5)}, star)
+    assert read_particles(star).pixel_size_angstrom == 2.5
+    np.testing.assert_allclose(read_particles(star).origins_pixels, views.origins_pixels, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["a b", "it's", 'say "x" ', "#1", "<script>", "=1+1", "é_$(x)"])

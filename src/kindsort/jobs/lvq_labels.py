@@ -33,7 +33,7 @@ def labels_of(particles: ParticleSet, source: LabelsArg, column: str) -> Labels:
     spellings: dict[str, str] = {}
     keys = {text: _key(text) for text in dict.fromkeys(given) if text is not None}
     for text, key in keys.items():
-        spellings.setdefault(key, legible(_plain(text)))
+        spellings.setdefault(key, legible(" ".join(_plain(text).split())))
     texts = [spellings[keys[text]] if text and keys[text] else "" for text in given]
     unlisted = given.count(None)
     left_out = {"not in the label file": unlisted, "with no label": texts.count("") - unlisted}

@@ -16,7 +16,7 @@ from kindsort.particles.data.star import Star, as_texts
 from kindsort.particles.io.mrc import write_stack
 from kindsort.particles.io.relion import USUAL_OPTICS
 from kindsort.particles.io.stack_files import IMAGIC, SPIDER, image_names, split_names
-from kindsort.particles.io.values import ORIGINS, PIXEL_ORIGINS, Values
+from kindsort.particles.io.values import ORIGINS, PIXEL_ORIGINS, PLACEHOLDER_PIXEL, Values
 
 COPY_NAME = re.compile(r"images_\d+px\.mrcs")
 _MISREAD = re.compile(r"[#%:]").search  # RELION takes these for formats, not parts of a name
@@ -28,7 +28,9 @@ def completed(table: Star, particles: ParticleSet) -> Star:
     boxes, zoom = np.full(len(table), particles.box), np.ones(len(table))
     if isinstance(images, StackImages):
         boxes, zoom = np.array([one.width for one in images.stacks])[images.stack], images.zoom
-    pixels = zoom * (particles.pixel_size_angstrom or 1)  # RELION has no way to say "unknown"
+    pixels = zoom * (particles.pixel_size_angstrom or 1)
+    unknown = np.full(len(table), int(not particles.pixel_size_angstrom))
+    marks = {PLACEHOLDER_PIXEL: unknown} if unknown[0] or values.has(PLACEHOLDER_PIXEL) else {}
     usual = {label: np.full(len(table), value) for label, value in USUAL_OPTICS.items()}
     if not values.optics:
         magnification = values.get("rlnMagnification", 1e4)
@@ -36,13 +38,13 @@ def completed(table: Star, particles: ParticleSet) -> Star:
         sizes = {"rlnMagnification": magnification}
         sizes["rlnDetectorPixelSize"] = pixels * magnification / 1e4
         added = {label: usual[label] for label in usual if not values.has(label)}
-        return table.with_columns(added | _unlike(values, sizes))
+        return table.with_columns(added | _unlike(values, sizes) | marks)
     members = np.zeros(len(next(iter(values.optics.values()))), int)
     members[values.groups] = np.arange(len(table))
     added = {k: values.get(k, USUAL_OPTICS[k]) for k in usual if k not in values.optics}
     sizes = {"rlnImagePixelSize": pixels, "rlnImageSize": boxes}
     added |= {k: v for k, v in sizes.items() if k not in values.optics} | _unlike(values, sizes)
-    optics = values.optics | {label: as_texts(one[members]) for label, one in added.items()}
+    optics = values.optics | {k: as_texts(one[members]) for k, one in (added | marks).items()}
     optics.setdefault("rlnOpticsGroup", values.rows.get("rlnOpticsGroup", as_texts([1]))[:1])
     rows = dict(values.rows)
     rows.setdefault("rlnOpticsGroup", optics["rlnOpticsGroup"][values.groups])

@@ -25,6 +25,7 @@ from kindsort.particles.io.values import (
     ORIGINS,
     PHASE_FLIPPED,
     PIXEL_ORIGINS,
+    PLACEHOLDER_PIXEL,
     UNKNOWN,
     Values,
 )
@@ -96,6 +97,9 @@ def particles_of(
     values = Values(star)
     _refuse_tomography(values)
     pixel_sizes = _pixel_sizes(values, pixel_size_angstrom)
+    marked = not pixel_size_angstrom and values.get(PLACEHOLDER_PIXEL, 0).all()
+    if placeholder := marked and pixel_sizes is not None and (pixel_sizes == 1).all():
+        pixel_sizes = None
     project = None
     if images is None:
         stacks, stack, index, project = _locate(values, missing)
@@ -103,7 +107,8 @@ def particles_of(
             pixel_sizes = np.array([one.pixel_size_angstrom for one in stacks])[stack]
         if not pixel_size_angstrom:
             _require_stated_box(values, stacks, stack)
-    if pixel_sizes is None and any(map(values.has, ("rlnDefocusU", *ORIGINS))):
+    in_angstrom = ("rlnDefocusU",) if placeholder else ("rlnDefocusU", *ORIGINS)
+    if pixel_sizes is None and any(map(values.has, in_angstrom)):
         cause = "it gives no pixel size"
         cause += ", only that of the micrographs" * values.has("rlnMicrographPixelSize")
         _note(InputError(star.source, cause, "Add --pixel-size"), missing)

@@ -15,6 +15,8 @@ MAGNIFICATION_MATRIX = ("rlnMagMat00", "rlnMagMat01", "rlnMagMat10", "rlnMagMat1
 BEAM_TILT = ("rlnBeamTiltX", "rlnBeamTiltY")
 PHASE_FLIPPED = "rlnCtfDataArePhaseFlipped"
 MIRRORED = "rlnIsFlip"
+PLACEHOLDER_PIXEL = "kindsortPixelSizeUnknown"
+"""Marks a pixel size of 1 that we wrote because RELION has no way to say "unknown"."""
 UNKNOWN = -999  # RELION's placeholder
 
 

@@ -62,7 +62,7 @@ def classify3d(
     )
     check(found, settings)
     region = None if mask is None else read_mask(mask, found)
-    mask_files = [] if mask is None or isinstance(mask, np.ndarray) else [Path(mask)]
+    mask_files = [Path(mask)] if isinstance(mask, str | Path) else []
     if output is not None:
         check_output(output, found, overwrite=overwrite, others=mask_files)
     with engine_for(found, compute, progress, output) as engine:

@@ -152,7 +152,7 @@ def test_bootstrap_eigenvolumes_approach_the_limit(imaged):
     grid = Grid.for_band(24, 6, 1.5)
     mask = np.fft.ifftshift(distance_from_centre(grid.size, 3) < 0.3 * grid.size).astype("f4")
     with Engine() as engine:
-        bootstrap = Bootstrap(prepared(engine, particles, 6), grid, 4, mask)
+        bootstrap = Bootstrap(prepared(engine, particles, 6).data, grid, 4, mask)
         covariance = bootstrap.limit()
         limit = covariance.volumes(covariance.eigenvectors(0)[1][:1])[0]
         drawn = [bootstrap.eigenvolumes(draws, 1, seed=0)[0][0] for draws in (16, 160, 1600)]

@@ -71,7 +71,7 @@ def test_coordinates_are_whitened_and_the_mean_takes_their_centre():
 def test_the_onsager_correction_leaves_nothing_of_a_particles_own_noise(imaged):
     particles, _ = imaged(phantom_maps("one-state", 24), 600, 0.3, pose_error=0)
     with Engine() as engine:
-        data = prepared(engine, particles, 8)
+        data = prepared(engine, particles, 8).data
         state = fit_consensus(data, blank_state(600, 24, 8))
         state = replace(state, support=state.grid.sphere(0.35))
         state = state.with_guesses(np.random.default_rng(0).standard_normal((1, 600)))

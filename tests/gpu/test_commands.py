@@ -32,7 +32,7 @@ def is_close(found, wanted, share=1e-3):
 def gradient(particles, **options):
     """One pass over held chunks, and the engine that made it."""
     with Engine(**options) as engine:
-        data, n = prepared(engine, particles, 8), len(particles)
+        data, n = prepared(engine, particles, 8).data, len(particles)
         shared = {"band": Band.flat(20, 8), "grid": Grid(20, 20, 1.0), "volumes": None}
         return data.sum(passes.gradient, np.zeros((6, n)), np.ones((1, n)), **shared)[0], engine
 

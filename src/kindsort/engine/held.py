@@ -62,6 +62,14 @@ class HeldChunks:
         chunks = self.engine.hold(function, self.chunks, *map(self._cut, arrays), **shared)
         return replace(self, chunks=chunks)
 
+    def subset(self, function: Callable[..., Any], chosen: np.ndarray) -> Self:
+        """The rows where (n,) `chosen` is true, which `function` takes from each chunk."""
+        used = [index for index, rows in enumerate(self.rows) if chosen[rows].any()]
+        parts = [chosen[self.rows[index]] for index in used]
+        chunks = self.engine.hold(function, [self.chunks[index] for index in used], parts)
+        ends = accumulate((int(part.sum()) for part in parts), initial=0)
+        return replace(self, chunks=chunks, rows=[slice(*pair) for pair in pairwise(ends)])
+
     def _cut(self, whole: PerChunk) -> list:
         if isinstance(whole, np.ndarray):
             return [whole[..., rows] for rows in self.rows]

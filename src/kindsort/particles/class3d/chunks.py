@@ -1,6 +1,6 @@
 """Particles prepared once, and brought into register for each pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,11 +9,11 @@ from kindsort.engine import Engine
 from kindsort.engine.device_arrays import PASS_NAMESPACE, batch_size, namespace
 from kindsort.engine.held import HeldChunks
 from kindsort.particles.class3d.terms import CONTRAST, ROTATION, SHIFT
-from kindsort.particles.data.geometry import rotated, rotation_matrices
+from kindsort.particles.data.geometry import rotated
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.slices import Slices, kernels_for
-from kindsort.particles.preprocess.spectra import centred_spectra
+from kindsort.particles.preprocess.spectra import centred_spectra, ctf_on, slice_axes
 
 _USUAL_EXCESS = 2
 _SAMPLES_IN_CHUNK = 2**23  # 100 MB
@@ -21,14 +21,14 @@ _PIXELS_AT_ONCE = 2**19
 
 
 class Chunk(NamedTuple):
-    """Centred transforms of n particles within the working band."""
+    """Centred transforms of n particles within the resolution limit."""
 
     values: np.ndarray
-    """(n, m) complex64."""
+    """(n, m) complex64, with any phase flipping undone."""
     ctf: np.ndarray
-    """(n, m) float32."""
+    """(n, m) float32; zero for a blank image."""
     rotations: np.ndarray
-    """(n, 3, 3)."""
+    """(n, 3, 3) from `slice_axes`."""
 
 
 @dataclass(frozen=True)
@@ -65,16 +65,59 @@ class Band:
         return Slices(values, ctf, rotated(chunk.rotations, nuisances[ROTATION].T), kx, ky)
 
 
+@dataclass(frozen=True)
+class PreparedSet:
+    """Some of the input's particles, with their `Chunk`s."""
+
+    data: HeldChunks
+    particles: ParticleSet
+    rows: np.ndarray
+    """(n,) their places in the input."""
+    max_shell: int
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def subset(self, chosen: np.ndarray) -> Self:
+        """Those for which the (n,) booleans are true."""
+        if chosen.all():
+            return self
+        rows = np.flatnonzero(chosen)
+        data = self.data.subset(_rows_of, chosen)
+        return replace(self, data=data, particles=self.particles[rows], rows=self.rows[rows])
+
+    def image_halves(self) -> np.ndarray:
+        """(2, n) ones and zeros that halve the set at random, keeping an image's rows together.
+
+        The table's half sets may differ in a systematic way.
+        """
+        return np.eye(2)[:, (self._lots() * 2**20).astype(int) % 2]
+
+    def sampled(self, count: float | np.ndarray) -> np.ndarray:
+        """(n,) booleans that draw about this many rows at random, keeping an image's together."""
+        return self._lots() * len(self) < count
+
+    def _lots(self) -> np.ndarray:
+        # A common seed might be the very one that made a simulated set's groups or states.
+        ids = self.particles.image_ids
+        return np.random.default_rng(list(b"kindsort")).random(ids.max() + 1)[ids]
+
+    def blanks(self) -> np.ndarray:
+        """(n,) whether each image is of one value."""
+        return self.data.join(_largest_ctf) == 0
+
+
 def chunk_size(count: int) -> int:
     """Large enough to outweigh the volume that each chunk returns, whatever the thread count."""
     return int(np.clip(-(-count // 8), 250, 5000))
 
 
-def prepared(engine: Engine, particles: ParticleSet, max_shell: int) -> HeldChunks:
+def prepared(engine: Engine, particles: ParticleSet, max_shell: int) -> PreparedSet:
     """The particles' transforms out to a resolution limit in Fourier pixels."""
     most = _SAMPLES_IN_CHUNK // len(half_disc(particles.box, max_shell))
     rows = row_ranges(len(particles), min(chunk_size(len(particles)), most))
-    return HeldChunks.of(engine, _prepare, [particles[r] for r in rows], max_shell=max_shell)
+    data = HeldChunks.of(engine, _prepare, [particles[r] for r in rows], max_shell=max_shell)
+    return PreparedSet(data, particles, np.arange(len(particles)), max_shell)
 
 
 def batches(particles: ParticleSet) -> list[slice]:
@@ -84,12 +127,18 @@ def batches(particles: ParticleSet) -> list[slice]:
 
 def _prepare(particles: ParticleSet, *, max_shell: int) -> Chunk:
     """Read, transform and crop, and scale each image to the same noise level."""
-    assert particles.angles_degrees is not None
     disc, xp = half_disc(particles.box, max_shell), PASS_NAMESPACE.get()
     values = xp.empty((len(particles), len(disc)), np.complex64)
     ctf = xp.empty(values.shape, np.float32)
     for rows in batches(particles):
-        part, ctf[rows] = centred_spectra(particles[rows], disc)
+        batch = particles[rows]
+        part, ctf[rows] = centred_spectra(batch, disc)
+        if batch.ctf is not None and batch.ctf.phase_flipped.any():
+            # With the CTF's signs back in place, the check for flipping can test the table's word.
+            unflipped = replace(batch.ctf, phase_flipped=np.zeros(len(batch), bool))
+            signs = np.where(ctf_on(replace(batch, ctf=unflipped), disc, xp) * ctf[rows] < 0, -1, 1)
+            part *= signs.astype(np.float32)
+            ctf[rows] *= signs.astype(np.float32)
         # The outer samples are nearly all noise, unless a low-pass filter has emptied them.
         outer, whole = (part[:, start:].view(np.float32) for start in (len(disc) // 4, 1))
         powers = [np.einsum("nm,nm->n", parts, parts) / parts.shape[1] for parts in (outer, whole)]
@@ -99,9 +148,20 @@ def _prepare(particles: ParticleSet, *, max_shell: int) -> Chunk:
         ctf[rows][blank] = 0
     # Ice and edges are strong at low frequencies, and a few such images would lead every component.
     power = np.abs(values[:, 1 : max(len(disc) // 8, 20)]) ** 2
-    excess = (power / (np.median(power, axis=0) + 1e-30)).mean(1)
-    weights = np.minimum(_USUAL_EXCESS * np.median(excess) / (excess + 1e-30), 1)
-    parts = values.view(np.float32)
-    parts *= weights[:, None]
-    ctf *= weights[:, None]
-    return Chunk(values, ctf, rotation_matrices(particles.angles_degrees))
+    if len(power := power[power.max(1) > 0]):
+        typical = np.median(power, axis=0) + 1e-30
+        excess = (np.abs(values[:, 1 : 1 + len(typical)]) ** 2 / typical).mean(1)
+        weights = np.minimum(_USUAL_EXCESS * np.median(excess[excess > 0]) / (excess + 1e-30), 1)
+        parts = values.view(np.float32)
+        parts *= weights[:, None]
+        ctf *= weights[:, None]
+    return Chunk(values, ctf, slice_axes(particles))
+
+
+def _rows_of(chunk: Chunk, chosen: np.ndarray) -> Chunk:
+    rows = np.flatnonzero(chosen)
+    return Chunk(chunk.values[rows], chunk.ctf[rows], chunk.rotations[rows])
+
+
+def _largest_ctf(chunk: Chunk) -> np.ndarray:
+    return np.abs(chunk.ctf[:, :32]).max(1)

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from kindsort.particles.data.symmetry import point_group
 from kindsort.particles.fourier.grid import Grid
 
 # The local filter is a blend of filters made for these shares of the strongest local variance.
@@ -14,6 +15,7 @@ TRILINEAR_NOISE = (2 / 3) ** 3
 """A voxel's noise variance times its precision. The noise fades towards the grid's edges as the
 signal does, and has the full variance only once that is undone."""
 _NUDGE = 0.03  # in deviations of the noise
+_NEAR_WIDTHS, _DISTANCE_STEPS = 0.1, 64  # filtered noise is not correlated further, in box widths
 _SHELL_BLUR = np.exp(-0.5 * (np.arange(-4, 5) / 2) ** 2)
 
 
@@ -100,6 +102,34 @@ def _local_variance(
         grid.inverse(white * np.sqrt(matched)) / np.maximum(grid.gridding_correction(), 0.5)
     ) ** 2
     squares /= grid.mean_over_frequencies(matched) / grid.size**3
+    if grid.symmetry != "C1":
+        squares /= _noise_near_axes(grid, matched)
     local = sum(share * grid.blurred(squares, width * diameter) for share, width in _BLURS)
     # A noisy estimate is trusted a little less than in full.
     return np.maximum(local - 1, 0) ** np.float32(0.85) + np.float32(0.1)
+
+
+def _noise_near_axes(grid: Grid, power: np.ndarray) -> np.ndarray:
+    """The relative variance in each voxel of symmetrised noise with this spectrum.
+
+    Near an axis, a voxel's copies lie within the noise's correlation length, and so add up.
+    """
+    voxels, steps = _near_copies(grid)
+    shells = grid.shell_sums(power)
+    distances = (np.arange(_DISTANCE_STEPS) + 0.5) * _NEAR_WIDTHS / _DISTANCE_STEPS
+    correlation = np.sinc(2 * np.outer(distances, np.arange(len(shells)))) @ shells / shells.sum()
+    copies = np.bincount(voxels, correlation[steps], grid.size**3)
+    return np.maximum(1 + copies, 1).astype(np.float32).reshape((grid.size,) * 3)
+
+
+@lru_cache(2)
+def _near_copies(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """A voxel's index for each of its copies that is near it, and their distance in steps."""
+    inside = np.flatnonzero(grid.distance() < 0.55)
+    places = np.stack([x.ravel()[inside] for x in np.broadcast_arrays(*grid.positions())], 1)
+    voxels, steps = [inside[:0]], [inside[:0]]
+    for operator in point_group(grid.symmetry)[1:].astype(np.float32):
+        shares = np.linalg.norm(places @ operator - places, axis=1) / _NEAR_WIDTHS
+        voxels.append(inside[shares < 1])
+        steps.append((shares[shares < 1] * _DISTANCE_STEPS).astype(int))
+    return np.concatenate(voxels), np.concatenate(steps)

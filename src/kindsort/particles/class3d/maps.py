@@ -11,7 +11,6 @@ from kindsort.engine import Engine
 from kindsort.engine.device_arrays import PASS_NAMESPACE
 from kindsort.engine.memory import DiskArray
 from kindsort.particles.class3d.chunks import batches, chunk_size
-from kindsort.particles.data.geometry import rotation_matrices
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.correlation import shell_correlation
 from kindsort.particles.fourier.disc import half_disc
@@ -19,7 +18,7 @@ from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.inversion import HalfSums, masked_spectrum, shells_of
 from kindsort.particles.fourier.simd import LANES
 from kindsort.particles.fourier.slices import Slices, empty_sums
-from kindsort.particles.preprocess.spectra import centred_spectra
+from kindsort.particles.preprocess.spectra import centred_spectra, slice_axes
 
 FSC_THRESHOLD = 0.143
 _SAMPLES_AT_ONCE = 2**22
@@ -126,7 +125,7 @@ def _backproject_halves(particles: ParticleSet, *, grid: Grid) -> np.ndarray:
         ctf = xp.empty(values.shape, np.float32)
         for batch in batches(part):
             values[batch], ctf[batch] = centred_spectra(part[batch], disc)
-        rotations = rotation_matrices(particles.angles_degrees[rows])
+        rotations = slice_axes(part)
         member = np.eye(2)[part.halves]
         Slices(values, ctf, rotations, disc.kx, disc.ky).add_to(sums, grid, member, member)
     return sums

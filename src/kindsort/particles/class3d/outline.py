@@ -1,23 +1,22 @@
 """Where the molecule is, from a first coarse mean map."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
-from kindsort.engine.held import HeldChunks
 from kindsort.errors import InputError
-from kindsort.particles.class3d import passes
-from kindsort.particles.class3d.chunks import Band
+from kindsort.particles.class3d.chunks import Band, PreparedSet
 from kindsort.particles.class3d.denoise import TRILINEAR_NOISE, filter_by_shell
-from kindsort.particles.class3d.terms import TERM_ROWS
-from kindsort.particles.data.symmetry import point_group
+from kindsort.particles.class3d.direct import DirectMaps, direct_maps
+from kindsort.particles.data.symmetry import point_group, settings_of
 from kindsort.particles.fourier.grid import Grid
-from kindsort.particles.fourier.slices import separated
 
 _MAX_SHELL = 12  # Fourier pixels
 _SURFACE = 0.2  # of the densest parts
 # A partner that few particles carry is missing from the mean, so no place nearby is ruled out.
 _WEIGHT_OUTSIDE = 0.05
+_SPECK_BELOW = 0.05  # of the largest piece
 _SYMMETRIC_ABOVE = 0.75  # share of the signal that must survive the symmetry
 
 
@@ -30,7 +29,7 @@ class Outline:
     """In box widths."""
     dark: bool
     noise_excess: float = 1.0
-    """See `noise.EarlierProcessing`."""
+    """The noise's variance on the molecule, over its mean in the box."""
 
     def shell(self, cycles: float) -> int:
         """The Fourier shell with this many cycles across the particle."""
@@ -52,24 +51,10 @@ class Outline:
         return grid.sphere(0.55 * self.diameter)
 
 
-def find_outline(
-    data: HeldChunks, box: int, widest: int, diameter: float | None, symmetry: str, source: str
-) -> Outline:
-    """Reconstruct and threshold; `diameter`, in box widths, is measured unless given.
-
-    The data reach out to `widest` Fourier pixels.
-    """
-    max_shell = min(_MAX_SHELL, widest)
-    grid = Grid.for_band(box, max_shell, 1.5, symmetry)
-    spectrum, precision = _reconstruction(data, grid, max_shell)
-    if not precision.any():
-        raise InputError(source, "its images are blank", "Check the extraction")
-    if (order := len(point_group(symmetry))) > 1:
-        plain = _signal(grid, *_reconstruction(data, replace(grid, symmetry="C1"), max_shell))
-        if _signal(grid, spectrum, precision) / order < _SYMMETRIC_ABOVE * plain:
-            cause = f"the particles' map does not have {symmetry} symmetry on RELION's axes"
-            raise InputError("--symmetry", cause, "Check the group, or leave the option out")
-    mean = filter_by_shell(grid, spectrum, precision)
+def find_outline(prepared: PreparedSet, diameter: float | None, symmetry: str) -> Outline:
+    """Reconstruct and threshold; `diameter`, in box widths, is measured unless given."""
+    maps = _symmetric_maps(prepared, symmetry)
+    grid, mean = maps.grid, filter_by_shell(maps.grid, maps.spectra[0], maps.precisions[0])
     mean = _above_solvent(grid, grid.blurred(mean / grid.gridding_correction(), 0.02))
     distance = grid.distance()
     mean *= distance < (diameter or 1) / 2
@@ -78,31 +63,44 @@ def find_outline(
         mean = -mean
     body = mean >= _SURFACE * np.quantile(mean[distance < 0.5], 0.998)
     body &= distance < (diameter or 1) / 2
+    body = _without_specks(body, mean)
     measured = np.clip(2 * np.quantile(distance[body], 0.995), 0.2, 1)
     return Outline(grid, body.astype(np.float32), diameter or float(measured), dark)
+
+
+def _without_specks(body: np.ndarray, density: np.ndarray) -> np.ndarray:
+    """Noise passes the threshold here and there, and far out it would set the diameter."""
+    pieces = np.fft.ifftshift(ndimage.label(np.fft.fftshift(body))[0])
+    masses = np.bincount(pieces[body], density[body] ** 2, pieces.max() + 1)
+    return body & (masses >= _SPECK_BELOW * masses.max())[pieces]
 
 
 def _above_solvent(grid: Grid, volume: np.ndarray) -> np.ndarray:
     return volume - np.median(volume[(grid.distance() > 0.42) & (grid.distance() < 0.48)])
 
 
-def _reconstruction(data: HeldChunks, grid: Grid, max_shell: int) -> tuple[np.ndarray, np.ndarray]:
-    """The mean's spectrum, and the precision of its noise."""
-    n, band = len(data), Band.flat(grid.box, max_shell)
-    sums, power = data.sum(
-        passes.gradient,
-        np.zeros((TERM_ROWS, n)),
-        np.ones((1, n)),
-        band=band,
-        grid=grid,
-        volumes=None,
-    )
-    (spectrum,), (weight,) = separated(sums, 1, 1)
-    noise = np.maximum(power / n, 1e-9).astype(np.float32)[np.minimum(grid.shell(), max_shell)]
-    return spectrum / np.maximum(weight, 1e-12), weight / (2 * noise)
+def _symmetric_maps(prepared: PreparedSet, symmetry: str) -> DirectMaps:
+    """The mean, with the point group on whichever of its usual axes the map has it."""
+    band = Band.flat(prepared.particles.box, min(_MAX_SHELL, prepared.max_shell))
+
+    def mean(setting: str) -> DirectMaps:
+        grid = Grid.for_band(band.box, band.max_shell, 1.5, setting)
+        return direct_maps(prepared.data, grid, band, np.ones((1, len(prepared))))
+
+    plain, order = mean("C1"), len(point_group(symmetry))
+    if order == 1:
+        return plain
+    best = max(map(mean, settings_of(symmetry)), key=_signal)
+    # Without any signal, the lack of a molecule is the better thing to say.
+    by_chance = 5 * np.sqrt(np.count_nonzero(plain.precisions))
+    if _signal(plain) > by_chance and _signal(best) / order < _SYMMETRIC_ABOVE * _signal(plain):
+        cause = f"the particles' map does not have {symmetry} symmetry on any of the usual axes"
+        raise InputError("--symmetry", cause, "Check the group, or leave the option out")
+    return best
 
 
-def _signal(grid: Grid, spectrum: np.ndarray, precision: np.ndarray) -> float:
+def _signal(maps: DirectMaps) -> float:
     """How much of the images a map explains, beyond the coarsest shells, which any blob does."""
+    (spectrum,), (precision,) = maps.spectra, maps.precisions
     excess = precision * np.abs(spectrum) ** 2 - TRILINEAR_NOISE * (precision > 0)
-    return float(excess[grid.frequency() > 4].sum())
+    return float(excess[maps.grid.frequency() > 4].sum())

@@ -44,10 +44,14 @@ def gradient(
     """The residuals back-projected for each of the c volumes, with weights, and the sum of their
     power in each shell."""
     slices = residuals(chunk, nuisances, coefficients, band=band, grid=grid, volumes=volumes)
+    return slices.backproject(grid, coefficients.T, coefficients.T**2), shell_power(slices, band)
+
+
+def shell_power(slices: Slices, band: Band) -> np.ndarray:
+    """The images' summed power in each shell, for each real or imaginary part."""
     parts = slices.values.view(np.float32)
     power = np.einsum("nm,nm->m", parts, parts).reshape(-1, 2).mean(1)
-    shells = half_disc(band.box, band.max_shell).shell_means(power)
-    return slices.backproject(grid, coefficients.T, coefficients.T**2), shells
+    return half_disc(band.box, band.max_shell).shell_means(power)
 
 
 def sufficient_statistics(

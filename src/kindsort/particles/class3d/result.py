@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.maps import ClassMap
 from kindsort.particles.class3d.selection import Kind
 from kindsort.particles.class3d.sorting import Sorting
@@ -15,12 +16,30 @@ from kindsort.particles.data.particle_set import ParticleSet
 SERIES_QUANTILES = (0.02, 0.2, 0.5, 0.8, 0.98)
 
 
+@dataclass(frozen=True)
+class Screening:
+    """What became of each of the input's n rows before the sorting."""
+
+    aside: np.ndarray
+    """(n,) of `Aside`."""
+    probabilities: np.ndarray
+    """(n,) of not being the molecule at its pose."""
+    fit: np.ndarray
+    """(n,) the contrast of the mean map's detail: 1 in a typical particle, 0 in noise."""
+    originals: np.ndarray
+    """(n,) the row itself, or the first row that shows the same molecule."""
+    detail: float
+    """The squared length of that detail in a typical image, in units of its noise."""
+    warnings: tuple[str, ...]
+
+
 @dataclass(frozen=True, repr=False)
 class States:
     """n particles in k classes. Maps are [z, y, x] on the input's pixels, with positive density."""
 
     particles: ParticleSet
     method: str
+    screening: Screening
     sorting: Sorting
     """Everything that the method found, with the classes in their final order."""
     maps: list[ClassMap]
@@ -35,13 +54,19 @@ class States:
 
     @property
     def kind(self) -> Kind:
-        """Whether the data hold "one" state, "discrete" states or a "continuous" motion."""
+        """The data hold "one" state, "discrete" states or a "continuous" motion, or it is
+        "undecided"."""
         return self.sorting.selection.kind
 
     @property
     def classes(self) -> np.ndarray:
-        """(n,) from 1."""
+        """(n,) from 1, or 0 for a particle that was set aside."""
         return self.sorting.labels + 1
+
+    @property
+    def kept(self) -> np.ndarray:
+        """(n,) whether each particle is in a class."""
+        return self.sorting.labels >= 0
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -51,12 +76,13 @@ class States:
     @property
     def confidence(self) -> np.ndarray:
         """(n,) the probability of each particle's own class."""
-        return np.take_along_axis(self.sorting.probabilities, self.sorting.labels[None], 0)[0]
+        own = np.take_along_axis(self.sorting.probabilities, self.sorting.labels[None], 0)[0]
+        return np.where(self.kept, own, self.screening.probabilities)
 
     @property
     def expected_error(self) -> float:
-        """The share of particles that the probabilities expect to be in a wrong class."""
-        return float(1 - self.confidence.mean())
+        """The share of kept particles that the probabilities expect to be in a wrong class."""
+        return float(1 - self.confidence[self.kept].mean())
 
     @property
     def coordinates(self) -> np.ndarray:
@@ -65,7 +91,7 @@ class States:
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.bincount(self.sorting.labels, minlength=len(self.maps))
+        return np.bincount(self.sorting.labels[self.kept], minlength=len(self.maps))
 
     @property
     def pixel_size_angstrom(self) -> float:
@@ -99,7 +125,9 @@ class States:
     def series(self, index: int) -> np.ndarray:
         """(5, box, box, box) maps along a coordinate, on pixels just fine enough for the band."""
         mean = self.sorting.grid.to_map(self._mean_volume, self.series_box)
-        steps = np.quantile(self.sorting.coordinates[index], SERIES_QUANTILES).astype(np.float32)
+        steps = np.quantile(self.sorting.coordinates[index, self.kept], SERIES_QUANTILES).astype(
+            np.float32
+        )
         return mean + steps[:, None, None, None] * self.eigenvolume(index, self.series_box)
 
     @property
@@ -107,22 +135,47 @@ class States:
         return min(self.particles.box, 64 * -(-int(self.sorting.max_shell) // 32))
 
     @property
+    def smallest_part(self) -> float:
+        """The share of the molecule whose absence from half of the particles would have shown."""
+        images = len(np.unique(self.particles.image_ids[self.screening.originals[self.kept]]))
+        strength = max(tuning.DETECTED_ABOVE / np.sqrt(images), 2 * tuning.LEAST_REPEATED_STRENGTH)
+        return float(min(4 * strength / max(self.screening.detail, 1e-9), 1))
+
+    @property
+    def warnings(self) -> list[str]:
+        """What was corrected, and what should make the reader doubt the classes."""
+        return list(self.screening.warnings)
+
+    @property
     def verdict(self) -> str:
-        """The result in a sentence."""
-        found, made = self.sorting.selection.classes, len(self.maps)
-        shares = ", ".join(f"{share:.0%}" for share in self.sizes / self.sizes.sum())
+        """The result in a sentence or two."""
+        selection, made, kept = self.sorting.selection, len(self.maps), int(self.kept.sum())
+        shares = ", ".join(f"{share:.0%}" for share in self.sizes / kept)
         split = f"{made} classes ({shares})" if made <= 8 else f"{made} classes"
-        wrong = f"about {self.expected_error:.1%} of them are likely to be in the wrong class"
-        subject = f"The {len(self.particles):,} particles"
+        forced = f" The {split} asked for are arbitrary." if made > 1 else ""
+        aside = len(self.particles) - kept
+        subject = f"The {kept:,} particles" + (
+            f" that were kept ({aside:,} were set aside)" * bool(aside)
+        )
+        if self.kind == "undecided":
+            forced = f" The {split} asked for may not be states." if made > 1 else ""
+            return f"{subject} are undecided: {selection.doubt}.{forced}"
         if self.kind == "one":
-            forced = f", so the {split} asked for are arbitrary" if made > 1 else ""
-            return f"{subject} show one state: nothing varies more than noise does{forced}."
+            percent = 100 * self.smallest_part
+            limit = (
+                f"A part of {percent:.{int(percent < 3)}f}% of the molecule, missing from half of"
+                " them, would have been seen."
+                if percent < 50
+                else "They are too few or too faint to show any but the grossest difference."
+            )
+            return f"{subject} show one state: nothing varies more than noise does. {limit}{forced}"
         if self.kind == "continuous":
             cut = f"; the {split} are stretches of it" if made > 1 else ""
             return f"{subject} show a continuous motion, not separate states{cut}."
-        if made == found:
-            return f"{subject} fall into {found} states ({shares}); {wrong}."
-        return f"{subject} show {found} states, but were put into {split} as asked."
+        if made == selection.classes:
+            wrong = f"about {self.expected_error:.1%} of them are likely to be in the wrong class"
+            return f"{subject} fall into {made} states ({shares}); {wrong}."
+        return f"{subject} show {selection.classes} states, but were put into {split} as asked."
 
     @cached_property
     def _mean_volume(self) -> np.ndarray:

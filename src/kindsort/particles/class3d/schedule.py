@@ -11,9 +11,15 @@ from kindsort.engine.held import HeldChunks
 from kindsort.learn.mixture import Mixture, Posterior
 from kindsort.learn.mixture_search import MOST_FOUND_CLASSES, best_mixture
 from kindsort.particles.class3d import tuning
-from kindsort.particles.class3d.outline import Outline
+from kindsort.particles.class3d.chunks import PreparedSet
+from kindsort.particles.class3d.replication import repeated_directions
 from kindsort.particles.class3d.search import ComponentSearch
-from kindsort.particles.class3d.selection import ModelSelection, select_model, strong_components
+from kindsort.particles.class3d.selection import (
+    ModelSelection,
+    are_distinct,
+    select_model,
+    strong_components,
+)
 from kindsort.particles.class3d.sorting import Sorting, assigned, principal_axes
 from kindsort.particles.class3d.state import ModelState, Scored
 from kindsort.particles.class3d.updates import fit_consensus, refine, update_coordinates
@@ -38,56 +44,49 @@ class Found:
 
 
 def sort_particles(
-    data: HeldChunks,
-    image_ids: np.ndarray,
-    outline: Outline,
+    prepared: PreparedSet,
+    state: ModelState,
     *,
-    max_shell: int,
-    whole_band: bool,
+    fixed_shell: int | None,
     classes: int | None,
     mask: np.ndarray | None,
     seed: int,
 ) -> Sorting:
-    """Sort particles that were prepared out to `max_shell` Fourier pixels.
+    """Sort particles, given their consensus. `mask` is a centred map.
 
-    A coarser limit is used while that loses nothing, unless `whole_band`. `mask` is a centred map.
+    Unless there is a `fixed_shell`, the resolution limit is as coarse as loses nothing.
     """
+    data, outline, max_shell = prepared.data, state.outline, fixed_shell or prepared.max_shell
+    stage = data.engine.stage
+    working = fixed_shell or min(outline.shell(tuning.WORKING_CYCLES), max_shell)
 
-    def shell(cycles: int) -> int:
-        return max_shell if whole_band else min(outline.shell(cycles), max_shell)
-
-    stage, working = data.engine.stage, shell(tuning.WORKING_CYCLES)
-    with stage("Fitting the mean map and pose errors", 4):
-        state = ModelState.blank(outline, len(data), shell(tuning.STARTING_CYCLES))
-        state = fit_consensus(data, state)
-        state = replace(state, support=outline.support(state.grid, state.mean))
-        log.info("Angle error in degrees: %s", state.nuisances.angle_error_degrees or "refined")
-
-    with stage("Finding how the particles vary", 45 if mask is None else 90):
-        found = _find_components(data, image_ids, state, None, working, seed)
+    with stage("Finding how the particles vary", 50 if mask is None else 100):
+        found = _find_components(prepared, state, None, working, seed)
         if mask is not None:
             state = update_coordinates(found.scored)
             state = state.with_mask(state.grid.mask_from_map(mask))
-            found = _find_components(data, image_ids, state, lambda s: s.support, working, seed)
+            found = _find_components(prepared, state, lambda s: s.support, working, seed)
         if found.untried and (not classes or classes > found.selection.separate_states):
             scored, held_up = _trial(data, found.untried, found.real)
             if held_up:
                 scored = _widened(data, scored, found.scored.state.max_shell)
                 found = Found(scored, found.search, found.real + 1)
+        found = _replicated(prepared, found)
         if found.real and working < max_shell and _signal_goes_on(found.scored.state):
             found = replace(found, scored=_widened(data, found.scored, max_shell))
 
     with stage("Sorting", 4):
-        scored, selection = found.scored, found.selection
-        classes = classes or selection.classes
-        # A covariance within classes would swallow a continuum that is to be cut into stretches.
-        most = min(selection.classes + 1, MOST_FOUND_CLASSES)
-        if selection.kind == "discrete" and 1 < classes <= most:
-            posterior = selection.candidates[classes - 1].mixture.posterior(scored.statistics)
-            finest = min(outline.shell(tuning.POLISHING_CYCLES), max_shell)
-            scored, posterior = _polished(data, scored, posterior, finest)
-        else:
-            posterior = best_mixture(scored.statistics, classes).posterior(scored.statistics)
+        selection = found.selection
+        finest = min(outline.shell(tuning.POLISHING_CYCLES), max_shell)
+        scored, posterior = _classified(data, found.scored, selection, classes, finest)
+        # A class that the last rounds have dissolved was no state.
+        while (
+            not classes
+            and selection.kind == "discrete"
+            and not are_distinct(posterior.probabilities)
+        ):
+            selection = select_model(found.scored.statistics, found.real, selection.classes - 1)
+            scored, posterior = _classified(data, found.scored, selection, classes, finest)
 
     state = scored.state
     eigenvolumes, coordinates = principal_axes(scored)
@@ -111,8 +110,7 @@ def sort_particles(
 
 
 def _find_components(
-    data: HeldChunks,
-    image_ids: np.ndarray,
+    prepared: PreparedSet,
     state: ModelState,
     region: Callable[[ModelState], np.ndarray] | None,
     working: int,
@@ -120,6 +118,7 @@ def _find_components(
 ) -> Found:
     """Search and refine in turn, since strong components hide weak ones, and end at the `working`
     shell. If none counts, what is left of the best guesses is kept, whether or not one holds up."""
+    data, image_ids = prepared.data, prepared.particles.image_ids
     coarse = min(state.outline.shell(tuning.SEARCH_CYCLES), state.max_shell)
     for max_shell in sorted({coarse, working}):
         if max_shell > state.max_shell:
@@ -171,6 +170,20 @@ def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, bool
         state = update_coordinates(scored)
 
 
+def _replicated(prepared: PreparedSet, found: Found) -> Found:
+    """With only the components that repeat in independent halves of the particles."""
+    if not found.real:
+        return found
+    state = update_coordinates(found.scored)
+    state = state.within(np.eye(len(state.coordinates))[: found.real])  # the strongest lead
+    directions = repeated_directions(prepared, state, found.scored.strengths[: found.real])
+    if len(directions) == found.real:
+        return found
+    if not len(directions):
+        return Found(found.scored, found.search, 0)
+    return Found(refine(prepared.data, state.within(directions)), found.search, len(directions))
+
+
 def _widened(data: HeldChunks, scored: Scored, max_shell: int) -> Scored:
     return refine(data, update_coordinates(scored).with_max_shell(max_shell))
 
@@ -183,6 +196,20 @@ def _signal_goes_on(state: ModelState) -> bool:
     share = signal[round(0.8 * limit) :].sum() / signal.sum()
     log.info("The outer fifth of the band holds %.2f of the components' signal", share)
     return bool(share > tuning.WIDEN_ABOVE)
+
+
+def _classified(
+    data: HeldChunks, scored: Scored, selection: ModelSelection, classes: int | None, finest: int
+) -> tuple[Scored, Posterior]:
+    """The posterior under a mixture of this many classes, or else of the selected number."""
+    classes = classes or selection.classes
+    # A covariance within classes would swallow a continuum that is to be cut into stretches.
+    if selection.kind == "discrete" and 1 < classes <= min(
+        selection.classes + 1, MOST_FOUND_CLASSES
+    ):
+        posterior = selection.candidates[classes - 1].mixture.posterior(scored.statistics)
+        return _polished(data, scored, posterior, finest)
+    return scored, best_mixture(scored.statistics, classes).posterior(scored.statistics)
 
 
 def _polished(

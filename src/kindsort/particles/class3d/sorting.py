@@ -1,7 +1,7 @@
 """What either method finds, before the full-size maps are made."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from kindsort.particles.fourier.grid import Grid
 class Sorting:
     selection: ModelSelection
     labels: np.ndarray
-    """(n,) each particle's class, from 0."""
+    """(n,) each particle's class, from 0, or -1 if it was set aside."""
     probabilities: np.ndarray
     """(k, n)."""
     coordinates: np.ndarray
@@ -40,8 +40,13 @@ class Sorting:
     """Root mean square error of the given orientations, where it can be told."""
 
     def for_rows(self, rows: np.ndarray) -> Self:
-        each = ("labels", "probabilities", "coordinates", "contrasts")
-        return replace(self, **{name: getattr(self, name)[..., rows] for name in each})
+        """The results of these particles; a row of -1 is in no class."""
+        blanks = {"labels": -1, "probabilities": 0, "coordinates": 0, "contrasts": 0}
+        taken: dict[str, Any] = {
+            name: np.where(rows < 0, blank, getattr(self, name)[..., rows])
+            for name, blank in blanks.items()
+        }
+        return replace(self, **taken)
 
 
 def principal_axes(scored: Scored) -> tuple[np.ndarray, np.ndarray]:

@@ -66,6 +66,20 @@ class ModelState:
     def count(self) -> int:
         return self.coordinates.shape[1]
 
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        """For some of the particles."""
+        nuisances = replace(self.nuisances, values=self.nuisances.values[:, rows])
+        return replace(self, nuisances=nuisances, coordinates=self.coordinates[:, rows])
+
+    def within(self, directions: np.ndarray) -> Self:
+        """With only these (r, q) orthonormal combinations of the components."""
+        return replace(
+            self,
+            coordinates=directions @ self.coordinates,
+            components=combined(directions, self.components),
+            onsager=combined(directions, self.onsager),
+        )
+
     def with_guesses(self, guesses: np.ndarray) -> Self:
         """With blank new components, whose coordinates start at (c, n) guesses."""
         n, q = self.count, len(self.coordinates)
@@ -125,3 +139,8 @@ class Scored:
     def strengths(self) -> np.ndarray:
         """(q,) the variance that each principal component explains, strongest first."""
         return np.linalg.eigvalsh(self.statistics.precision.mean(2))[::-1]
+
+
+def combined(coefficients: np.ndarray, volumes: np.ndarray) -> np.ndarray:
+    """Sums of c volumes with (..., c) coefficients."""
+    return np.tensordot(coefficients.astype(np.float32), volumes, 1)

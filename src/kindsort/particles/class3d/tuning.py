@@ -28,6 +28,35 @@ count as refined if the residuals' power there falls this far short of the noise
 LEAST_CONTRAST = 0.2
 """Keeps a particle that hardly matches the map from dropping out of its own equations."""
 
+# Misfits and calibration.
+COMPARISON_CYCLES = 20
+"""Detail that no lump has, and that pose errors of a few degrees still leave."""
+RING_CYCLES = (0.0, 1.5, 3.0, 5.0, 8.0, 12.0, 16.0, 20.0)
+"""Gains and noise change fastest at low frequencies."""
+DETAIL_CYCLES = 5.0
+"""Lumps, edges and wrong views match the map in the rings below this."""
+MOST_JUNK_FIT = 0.45
+"""Alignment lets junk match some of the detail, but molecules seldom have half the usual."""
+WIDEST_PEAKS = 0.25, 0.15
+"""Of the molecule's fits and the junk's, beyond their noise: a wider one would hold both."""
+LEAST_JUNK_SHARE = 0.001
+"""Even in a clean set, an image that plainly lacks the molecule is set aside."""
+CONTAMINATED_ABOVE = 2.0
+"""Power beyond the noise's in the coarse rings, as a multiple of it. Neighbours give up to one."""
+LEAST_STATE_DETAIL = 0.27
+"""Misfits that share this much detail among themselves, relative to the rest, are a state that is
+far from the mean. Junk shares only what alignment gave it: the square of its fit."""
+FEWEST_IN_MICROGRAPH = 8
+"""Fewer particles are calibrated with their optics group."""
+PART_BELOW = 0.5
+"""Boxes are seldom over twice as wide as the molecule, so less may be what a subtraction left."""
+UNEVEN_ABOVE = 0.08
+"""States raise the variance on the molecule by a few percent too; that is not to count as noise."""
+MOST_CLEANINGS, FEW_MISFITS = 3, 0.02
+"""Maps are made again without the misfits, until too few change sides to alter them."""
+MOLECULE_ABOVE = 4
+"""Deviations by which images must match their own views; a hundred real ones give far more."""
+
 # The search.
 MOST_COMPONENTS = 8
 """Two machine vectors of complex channels."""
@@ -51,10 +80,27 @@ FADING, STEADY = 0.5, 0.85
 """Strength over that of the round before: noise falls faster than the first, and a real
 component slower than the second."""
 
+# Replication.
+REPLICATION_STRENGTH, FEWEST_FOR_REPLICATION = 3000, 1500
+"""A sample in which a component's strength sums to this shows it clearly in each half."""
+MOST_FROM_NOISE = 2
+"""Images with thrice the noise that the model has give components of about this strength."""
+REPEATS_ABOVE = 4
+"""Standard errors."""
+LEAST_REPEATED_STRENGTH = 0.1
+"""Less moves a particle by under a third of its noise, and no model of real images is so exact."""
+DETECTED_ABOVE = 30
+"""Over the root of the number of images, the strength at which planted parts are reliably found."""
+
 # Model selection.
 MODEL_ERROR = 0.1
 """Poses are corrected against the mean, and so less well in a state that is far from it. This
 share of a particle's distance from the mean counts as noise, or such a state would be split."""
+DISTINCT_ABOVE = 2 / 3
+"""A state's own particles must on average be twice as likely to be in it as not."""
+CONTINUOUS_ABOVE = 5
+"""Log-likelihood by which a continuum must beat two sharp states, which weak signals blur into one
+cloud."""
 STRETCHES = 5
 """Classes that a continuous motion is cut into: enough to see it, and each still makes a map."""
 

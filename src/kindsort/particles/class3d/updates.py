@@ -16,7 +16,7 @@ from kindsort.learn.mixture import Mixture, Posterior, SufficientStatistics
 from kindsort.learn.mixture_search import one_gaussian
 from kindsort.particles.class3d import passes, tuning
 from kindsort.particles.class3d.denoise import filter_by_shell, filter_locally
-from kindsort.particles.class3d.state import ModelState, Scored
+from kindsort.particles.class3d.state import ModelState, Scored, combined
 from kindsort.particles.class3d.terms import TERMS
 from kindsort.particles.fourier.slices import interleaved, projectable, separated
 
@@ -131,9 +131,9 @@ def update_coordinates(
     return replace(
         state,
         nuisances=state.nuisances.updated(scored.slopes, posterior.coordinates),
-        mean=state.mean + _combined(centre, state.components),
-        onsager=_combined(covariance / n, state.components),
-        components=_combined(coordinates @ centred.T / n, state.components),
+        mean=state.mean + combined(centre, state.components),
+        onsager=combined(covariance / n, state.components),
+        components=combined(coordinates @ centred.T / n, state.components),
         coordinates=coordinates,
     )
 
@@ -152,10 +152,6 @@ def _volumes(data: HeldChunks, state: ModelState) -> dict[str, Any]:
     stack = [state.mean, *state.components, *state.background]
     spectra = data.engine.map_threads(lambda volume: projectable(state.grid, volume), stack)
     return {"grid": state.grid, "volumes": interleaved(spectra) if state.mean.any() else None}
-
-
-def _combined(coefficients: np.ndarray, volumes: np.ndarray) -> np.ndarray:
-    return np.tensordot(coefficients.astype(np.float32), volumes, 1)
 
 
 def _whitening(rows: np.ndarray, least_variance: float, fewest: int, most: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The contrast transfer function, in RELION's convention."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +28,25 @@ class Ctf:
     @property
     def defocus_angstrom(self) -> np.ndarray:
         return (self.defocus_u_angstrom + self.defocus_v_angstrom) / 2
+
+    def magnified(self, matrices: np.ndarray) -> Self:
+        """The CTFs whose values at k are these CTFs' at M @ k, for (n, 2, 2) matrices M.
+
+        The small change of the spherical aberration's term is taken to be the same all round.
+        """
+        angle = np.radians(self.defocus_angle_degrees)
+        axes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+        u, v = np.einsum("abn,nbc->acn", axes, matrices)
+        form = self.defocus_u_angstrom * u * u[:, None] + self.defocus_v_angstrom * v * v[:, None]
+        mean, difference = (form[0, 0] + form[1, 1]) / 2, (form[0, 0] - form[1, 1]) / 2
+        astigmatism = np.hypot(difference, form[0, 1])
+        return replace(
+            self,
+            defocus_u_angstrom=mean + astigmatism,
+            defocus_v_angstrom=mean - astigmatism,
+            defocus_angle_degrees=np.degrees(np.arctan2(form[0, 1], difference)) / 2,
+            spherical_aberration_mm=self.spherical_aberration_mm * np.linalg.det(matrices) ** 2,
+        )
 
     def evaluate(self, kx: np.ndarray, ky: np.ndarray, xp: Any = np) -> np.ndarray:
         """(n, m) float32 values at (m,) frequencies in 1/Angstrom; positive if phase-flipped.

@@ -68,6 +68,8 @@ class ParticleSet:
     origin's phase ramp keeps the plain k. So M = 1.02 I is a particle that looks 2% larger.
     Neither `read` nor `ctf` applies M.
     """
+    inverted: np.ndarray | None = None
+    """(n,) whether an image's contrast is opposite to the rest's. `read` leaves it so."""
     original: Star | np.ndarray | None = None
     """The user's STAR or Xmipp table or cryoSPARC records, row for row, if there was one."""
     passthrough: tuple[Path, ...] = ()
@@ -98,6 +100,7 @@ class ParticleSet:
             coordinates_pixels=chosen(self.coordinates_pixels),
             filaments=chosen(self.filaments),
             magnifications=chosen(self.magnifications),
+            inverted=chosen(self.inverted),
         )
 
     def checked(self) -> Self:
@@ -111,6 +114,15 @@ class ParticleSet:
             columns = {k: _for_each(f"ctf.{k}", v, (count,)) for k, v in vars(self.ctf).items()}
             changes["ctf"] = Ctf(**columns)
         return replace(self, **changes)
+
+    def magnified(self, factors: np.ndarray) -> Self:
+        """With each particle taken to look larger by its factor, under the CTF that it had."""
+        if (factors == 1).all():
+            return self
+        matrices = factors[:, None, None] * np.eye(2)
+        ctf = self.ctf and self.ctf.magnified(np.linalg.inv(matrices))
+        given = np.eye(2) if self.magnifications is None else self.magnifications
+        return replace(self, magnifications=given @ matrices, ctf=ctf)
 
     @property
     def box(self) -> int:

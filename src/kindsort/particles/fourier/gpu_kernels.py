@@ -32,6 +32,7 @@ def _place(planes: Array, image: int, kx: float, ky: float) -> tuple:
 def _corner(x: float, y: float, z: float, size: Any, corner: int) -> tuple:
     """The index and weight of one of the eight voxels about a place."""
     half = size >> 1
+    x -= max(x - half, 0)
     ix = min(I32(cupy.floor(x)), half - 1) + (corner & 1)
     iy = I32(cupy.floor(y)) + (corner >> 1 & 1)
     iz = I32(cupy.floor(z)) + (corner >> 2)

@@ -51,7 +51,7 @@ def _locate(plane: Array, kx: Array, ky: Array, size: int, rows: Array, work: Ar
         x[j], sign[j] = along * flip, flip
     for j in range(m):
         x0, y0, z0 = min(np.floor(x[j]), F32(half - 1)), np.floor(y[j]), np.floor(z[j])
-        x[j], y[j], z[j] = x[j] - x0, y[j] - y0, z[j] - z0
+        x[j], y[j], z[j] = min(x[j] - x0, F32(1)), y[j] - y0, z[j] - z0
         rows[0, j], rows[1, j], rows[2, j] = I32(x0), I32(y0), I32(z0)
     for j in range(m):
         ix, iy, iz = rows[0, j], rows[1, j], rows[2, j]

@@ -124,7 +124,7 @@ class Slices:
     def _arguments(self, grid: Grid) -> tuple:
         # The kernels check no index, so the samples must be known to lie inside the volume.
         assert np.hypot(self.kx, self.ky).max() * grid.padding <= grid.size / 2 + 1e-3
-        assert np.abs(self.rotations).max() < 1 + 1e-4
+        assert np.abs(self.rotations).max() < 1.25  # magnified; they stop at the volume's edge
         planes = (self.rotations[:, :2] * grid.padding).astype(np.float32, order="C")
         kx, ky = self.kx.astype(np.float32), self.ky.astype(np.float32)
         order = None if is_on_gpu(self.values) else self._order

@@ -1,0 +1,142 @@
+"""Telling the molecule's images from junk, by how much of the map's detail each shows.
+
+Junk and wrong poses match the map's outline, or no refinement would have put them where they are.
+They lack its detail. So the detail's contrast has one peak for the molecule and a low one for all
+else, whatever that is.
+"""
+
+import logging
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from kindsort.learn.shrinkage import shrunk_means
+from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.comparison import Comparison
+
+log = logging.getLogger(__name__)
+
+
+class Aside(IntEnum):
+    """Why a particle is in no class."""
+
+    NO = 0
+    BLANK = 1
+    """All its pixels have one value."""
+    UNALIGNED = 2
+    """Its angles and origins are all zero."""
+    EMPTY = 3
+    """It holds nothing but noise."""
+    MISFIT = 4
+    """It holds something else, or the molecule at another pose."""
+    CONTAMINATED = 5
+    """Something stronger than the molecule lies over it."""
+
+
+@dataclass(frozen=True)
+class Misfits:
+    fit: np.ndarray
+    """(n,) the contrast of the map's detail, where the typical particle of its micrograph has 1."""
+    probabilities: np.ndarray
+    """(n,) of not being the molecule at its pose."""
+    reasons: np.ndarray
+    """(n,) of `Aside`."""
+    detail: float
+    """The squared length of the detail in a typical particle, in units of the noise."""
+    contrast_variance: float | None = None
+    """Of the images that hold the part, if the set is of one part that some particles lack."""
+
+
+class _Peaks(NamedTuple):
+    """Two peaks among n contrasts. Widths are in units of the upper one's place."""
+
+    typical: np.ndarray
+    """(n,) the upper peak's place, which differs by micrograph."""
+    lower_probabilities: np.ndarray
+    upper_width: float
+
+
+def find_misfits(
+    comparison: Comparison, micrographs: np.ndarray, *, may_be_part: bool = False
+) -> Misfits:
+    """`micrographs` (n,) label the images that share one contrast.
+
+    If the images `may_be_part` of a molecule, the rest of which was subtracted, then empty ones are
+    a state, provided that they hold nothing else: bad picks also show lumps and edges.
+    """
+    cross, norm = (sums[comparison.detail].sum(0) for sums in (comparison.cross, comparison.norm))
+    norm = np.maximum(norm, 1e-6)
+    contrasts = cross / norm
+    typical, probabilities, *_ = _two_peaks(contrasts, 1 / norm, micrographs)
+    # The power that the map leaves in the coarse rings, where lumps and edges are strong.
+    coarse = ~comparison.detail
+    coarse[: 1 + coarse.sum()] = True
+    sizes = comparison.sizes[coarse]
+    excess = sizes @ (comparison.residuals[coarse] - 1) / comparison.excess
+    by_chance = np.sqrt(2 * sizes.sum() / comparison.excess.mean())
+    molecule = typical**2 * comparison.norm.sum(0)
+    covered = excess > np.maximum(molecule, tuning.CONTAMINATED_ABOVE * by_chance**2 / 2)
+    empty = (excess < 2 * by_chance) & (comparison.contrasts < tuning.MOST_JUNK_FIT * typical)
+    variance = None
+    if may_be_part:
+        whole = comparison.contrasts, 1 / (comparison.norm.sum(0) + 1e-6), micrographs
+        absent = _two_peaks(*whole).lower_probabilities
+        if absent.mean() > tuning.FEW_MISFITS and np.average(excess, weights=absent) < by_chance:
+            log.info("The images are of one part, which some lack")
+            # Subtraction is never exact, so those without the part may keep much of its contrast.
+            variance = _two_peaks(*whole, highest_lower=0.7).upper_width ** 2
+            probabilities = 0 * probabilities
+    junk = probabilities > 0.5
+    reasons = np.select(
+        [junk & empty, junk, covered], [Aside.EMPTY, Aside.MISFIT, Aside.CONTAMINATED], Aside.NO
+    )
+    detail = float(np.median((typical**2 * norm)[~junk])) if not junk.all() else 0.0
+    probabilities = np.maximum(probabilities, covered)
+    return Misfits(contrasts / typical, probabilities, reasons, detail, variance)
+
+
+def _two_peaks(
+    values: np.ndarray,
+    noise: np.ndarray,
+    micrographs: np.ndarray,
+    highest_lower: float = tuning.MOST_JUNK_FIT,
+) -> _Peaks:
+    """Fit the peaks by EM. `noise` is each value's variance."""
+    top = max(float(np.quantile(values, 0.8)), 1e-3)
+    typical, low, share = np.full(len(values), top), 0.2, 0.2
+    widths = np.array([0.15, 0.12])
+
+    def log_densities() -> np.ndarray:
+        variances = noise + (widths[:, None] * typical) ** 2
+        # Nothing is likelier to be junk for having even more contrast, nor the reverse.
+        gaps = np.stack([np.minimum(values - typical, 0), np.maximum(values - low * typical, 0)])
+        return -(gaps**2 / variances + np.log(variances)) / 2
+
+    for _ in range(25):
+        upper, lower = log_densities()
+        junk = expit(lower - upper + np.log(share / (1 - share)))
+        share = float(np.clip(junk.mean(), tuning.LEAST_JUNK_SHARE, 0.95))
+        weights = (1 - junk) / (noise + (widths[0] * typical) ** 2) + 1e-12
+        typical = _micrograph_means(values, weights, micrographs)
+        fits, blur = values / typical, noise / typical**2
+        low = float(np.clip(np.average(fits, weights=junk + 1e-12), 0, highest_lower))
+        for peak, (members, middle) in enumerate(((1 - junk, 1), (junk, low))):
+            precision = (members + 1e-12) / (blur + widths[peak] ** 2) ** 2
+            variance = np.average((fits - middle) ** 2 - blur, weights=precision)
+            widths[peak] = np.sqrt(np.clip(variance, 0.05**2, tuning.WIDEST_PEAKS[peak] ** 2))
+    log.info(
+        "Contrasts: %.1f%% of the images at %.2f +- %.2f, the rest at 1 +- %.2f; noise %.2f",
+        *(100 * share, low, widths[1], widths[0], np.sqrt(np.median(blur))),
+    )
+    return _Peaks(typical, junk, float(widths[0]))
+
+
+def _micrograph_means(
+    values: np.ndarray, precisions: np.ndarray, micrographs: np.ndarray
+) -> np.ndarray:
+    overall = max(float(np.average(values, weights=precisions)), 1e-3)
+    offsets = shrunk_means((values - overall)[None], precisions[None], micrographs)[0]
+    return np.maximum(overall + offsets, overall / 2)

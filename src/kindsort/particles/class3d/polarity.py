@@ -1,0 +1,125 @@
+"""Images that are not what the table implies: inverted, phase-flipped, or of other poses."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from kindsort.engine.device_arrays import namespace
+from kindsort.engine.held import HeldChunks
+from kindsort.particles.class3d.chunks import Band, Chunk, PreparedSet
+from kindsort.particles.class3d.direct import DirectMaps, direct_maps, uncorrected
+from kindsort.particles.fourier.grid import Grid
+from kindsort.particles.fourier.slices import interleaved, projectable
+
+log = logging.getLogger(__name__)
+
+_COARSE_SHELL = 8
+_LOBE_SHELL = 24
+_SAMPLE = 2000
+_LEAST_SHARE, _LEAST_LOG_ODDS = 0.1, 20
+
+
+def inverted_images(prepared: PreparedSet) -> np.ndarray:
+    """(n,) whether each image is in an optics group whose contrast is opposite to the largest's."""
+    groups = prepared.particles.optics_groups
+    largest = groups == np.bincount(groups).argmax()
+    if largest.all():
+        return ~largest
+    band = Band.flat(prepared.particles.box, min(_COARSE_SHELL, prepared.max_shell))
+    grid = Grid.for_band(band.box, band.max_shell, 1.5)
+    maps = direct_maps(prepared.data, grid, band, largest[None])
+    cross, _ = _products(prepared.data, grid, maps.band, maps.filtered(0), negative_lobes=False)
+    # Signs alone are summed, so that a few strong contaminants cannot turn a group.
+    votes = np.bincount(groups, np.sign(cross)) / np.sqrt(np.maximum(np.bincount(groups), 1))
+    log.info("The optics groups' contrast, in deviations from chance: %s", votes.round(1))
+    return votes[groups] < -4
+
+
+def positive_lobe_maps(prepared: PreparedSet) -> DirectMaps:
+    """Half maps of a sample, where the CTF is positive: flipping changes nothing there."""
+    band = Band.flat(prepared.particles.box, min(_LOBE_SHELL, prepared.max_shell))
+    grid = Grid.for_band(band.box, band.max_shell, 1.2)
+    sample = prepared.subset(prepared.sampled(_SAMPLE))
+    return direct_maps(sample.data.derive(_positive_lobes), grid, band, sample.image_halves())
+
+
+def pose_significance(prepared: PreparedSet, maps: DirectMaps) -> float:
+    """By how many deviations the images match their own views of the other half's map better than
+    they match each other's."""
+    sample = prepared.subset(prepared.sampled(_SAMPLE))
+    volumes = interleaved([projectable(maps.grid, maps.filtered(half)) for half in (1, 0)])
+    shared = {"band": maps.band, "grid": maps.grid, "volumes": volumes}
+    gains = sample.data.join(_gain_of_own_view, sample.image_halves(), **shared)
+    gains = np.bincount(sample.particles.image_ids, gains)
+    significance = float(gains.sum() / (np.linalg.norm(gains) + 1e-30))
+    log.info("The images match their own views by %.1f deviations", significance)
+    return significance
+
+
+def misflipped_images(prepared: PreparedSet, maps: DirectMaps) -> np.ndarray:
+    """(n,) whether each image's phases are flipped though its table says not, or the reverse.
+
+    The `positive_lobe_maps` say what the images should hold where the CTF is negative.
+    """
+    groups, volume = prepared.particles.optics_groups, (maps.filtered(0) + maps.filtered(1)) / 2
+    if prepared.particles.ctf is None:
+        return np.zeros(len(prepared), bool)
+    cross, norm = _products(prepared.data, maps.grid, maps.band, volume, negative_lobes=True)
+    lengths = np.sqrt(norm + 1e-30)
+    scores = cross / lengths
+    # The map is filtered, so the scale between it and the images has to be measured.
+    scale = np.sqrt(max((scores**2 - 1) @ (norm > 0), 0) / (norm.sum() + 1e-30))
+    wrong = np.zeros(len(prepared), bool)
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        wrong[rows] = _negative(scores[rows], scale * lengths[rows])
+    log.info("%d images have the wrong signs where the CTF is negative", wrong.sum())
+    return wrong
+
+
+def _negative(scores: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Which of (n,) scores of unit noise lie about -`expected`, and not +`expected` or zero."""
+    centres = np.array([1, 0, -1])[:, None] * expected
+    variances = 1 + (0.3 * expected) ** 2  # contrast varies
+    likelihoods = np.exp(-np.minimum((scores - centres) ** 2 / variances / 2, 10))
+    weights = np.full(3, 1 / 3)
+    for _ in range(30):
+        joint = weights[:, None] * likelihoods
+        weights = (joint / joint.sum(0)).mean(1)
+    without = (weights[0] + weights[2]) * likelihoods[0] + weights[1] * likelihoods[1]
+    positive, _, negative = weights
+    if negative < _LEAST_SHARE or np.log(joint.sum(0) / without).sum() < _LEAST_LOG_ODDS:
+        return np.zeros(len(scores), bool)
+    return (joint[2] > joint[0]) | (positive < _LEAST_SHARE * negative)
+
+
+def _products(
+    data: HeldChunks, grid: Grid, band: Band, volume: np.ndarray, *, negative_lobes: bool
+) -> np.ndarray:
+    """(2, n) each image times its slice of the volume, and that slice's squared length."""
+    volumes = interleaved([projectable(grid, volume)])
+    shared = {"band": band, "grid": grid, "volumes": volumes, "negative_lobes": negative_lobes}
+    return data.join(_cross_and_norm, **shared).astype(float)
+
+
+def _cross_and_norm(
+    chunk: Chunk, *, band: Band, grid: Grid, volumes: np.ndarray, negative_lobes: bool
+) -> np.ndarray:
+    slices = band.slices(chunk, uncorrected(len(chunk.values)))
+    if negative_lobes:
+        slices = replace(slices, ctf=np.minimum(slices.ctf, 0))
+    return slices.inner_products(grid, volumes)[:, [0, 4], 4].T
+
+
+def _positive_lobes(chunk: Chunk) -> Chunk:
+    return chunk._replace(ctf=np.maximum(chunk.ctf, 0))
+
+
+def _gain_of_own_view(
+    chunk: Chunk, halves: np.ndarray, *, band: Band, grid: Grid, volumes: np.ndarray
+) -> np.ndarray:
+    own = band.slices(_positive_lobes(chunk), uncorrected(len(chunk.values)))
+    others = np.random.default_rng(0).permutation(own.rotations)
+    gains = own.correlate(grid, volumes) - replace(own, rotations=others).correlate(grid, volumes)
+    return (gains[:, :2] * namespace(volumes).asarray(halves.T)).sum(1)

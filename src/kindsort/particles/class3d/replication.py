@@ -1,0 +1,121 @@
+"""Whether components repeat: each half of the particles refits them, and the other half tests them.
+
+Noise, copies, a few odd images or one bad micrograph can all give a large eigenvalue. None of them
+makes particles that had no part in a volume vary along it.
+"""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import eigh
+
+from kindsort.learn.mixture import SufficientStatistics
+from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.calibration import micrographs_of
+from kindsort.particles.class3d.chunks import PreparedSet
+from kindsort.particles.class3d.nuisance import Nuisances, eliminate
+from kindsort.particles.class3d.state import ModelState
+from kindsort.particles.class3d.updates import refine, score, update_coordinates, update_volumes
+from kindsort.particles.fourier.grid import Grid
+
+log = logging.getLogger(__name__)
+
+_FEWEST_BLOCKS = 8
+
+
+def repeated_directions(
+    prepared: PreparedSet, state: ModelState, strengths: np.ndarray
+) -> np.ndarray:
+    """(r, q) orthonormal combinations of the state's q coordinates that repeat.
+
+    Components with high (q,) `strengths` are first tested on a sample.
+    """
+    if (weak := strengths < tuning.MOST_FROM_NOISE).any():
+        state = _with_noise_measured(prepared, state, weak)
+    enough = max(tuning.REPLICATION_STRENGTH / strengths.min(), tuning.FEWEST_FOR_REPLICATION)
+    if 2 * enough < len(prepared):
+        directions = _tested(prepared, state, prepared.sampled(enough))
+        if len(directions) == len(state.coordinates):
+            return directions
+    return _tested(prepared, state, np.ones(len(prepared), bool))
+
+
+def _tested(prepared: PreparedSet, state: ModelState, used: np.ndarray) -> np.ndarray:
+    halves = _independent_halves(prepared)
+    parts = [(prepared.subset(rows), state[rows]) for rows in (used & halves, used & ~halves)]
+    first, second = _held_out(*parts[0], *parts[1]), _held_out(*parts[1], *parts[0])
+    precision = np.concatenate([first.precision, second.precision], -1)
+    scores = np.concatenate([first.score, second.score], -1)
+    total = precision.sum(2)
+    total += 1e-9 * (np.trace(total) + 1) * np.eye(len(total))
+    strengths, axes = eigh(scores @ scores.T - total, total)
+    # Under noise alone, each of these has a mean of zero. Their own scatter gives the error, so
+    # that a handful of particles can never be enough.
+    excess = (axes.T @ scores) ** 2 - np.einsum("aj,abn,bj->jn", axes, precision, axes)
+    images = np.concatenate([part.particles.image_ids for part, _ in parts[::-1]])
+    errors = np.array([np.linalg.norm(np.bincount(images, row)) for row in excess])
+    repeats = strengths > np.maximum(tuning.REPEATS_ABOVE * errors, tuning.LEAST_REPEATED_STRENGTH)
+    log.info(
+        "Strengths in the other half of %d particles: %s +- %s",
+        *(used.sum(), strengths[::-1].round(2), errors[::-1].round(2)),
+    )
+    return np.linalg.qr(axes[:, repeats])[0].T
+
+
+def _independent_halves(prepared: PreparedSet) -> np.ndarray:
+    """(n,) booleans that keep a micrograph, and so any overlapping boxes, on one side."""
+    particles = prepared.particles
+    options = [micrographs_of(particles)]
+    if particles.ctf is not None:
+        defocus = particles.ctf.defocus_angstrom
+        options.append(np.searchsorted(np.quantile(defocus, np.linspace(0, 1, 41)), defocus))
+    many = (one for one in options if np.bincount(one).max() < len(one) / _FEWEST_BLOCKS)
+    labels = np.unique(next(many, particles.image_ids), return_inverse=True)[1]
+    return np.random.default_rng(2).permutation(labels.max() + 1)[labels] % 2 == 0
+
+
+def _held_out(
+    fitted: PreparedSet, state: ModelState, tested: PreparedSet, their_state: ModelState
+) -> SufficientStatistics:
+    """The tested particles' statistics, in the state's basis, under volumes that the fitted
+    particles made. The second update removes what the first kept of the tested ones' noise."""
+    refitted = update_coordinates(refine(fitted.data, state))
+    refitted = update_volumes(fitted.data, refitted)[0]
+    to_basis = state.coordinates @ refitted.coordinates.T / len(fitted)
+    found = _as_strangers(tested, refitted, their_state.nuisances)
+    precision = np.einsum("ia,abn,jb->ijn", to_basis, found.precision, to_basis, optimize=True)
+    return SufficientStatistics(precision, to_basis @ found.score)
+
+
+def _as_strangers(
+    prepared: PreparedSet, state: ModelState, nuisances: Nuisances
+) -> SufficientStatistics:
+    """The statistics of particles that had no part in the volumes, about their own mean."""
+    unseen = np.zeros((len(state.components), len(prepared)))
+    found = score(prepared.data, replace(state, nuisances=nuisances, coordinates=unseen)).statistics
+    centre = np.linalg.lstsq(found.precision.sum(2), found.score.sum(1), rcond=None)[0]
+    return replace(found, score=found.score - np.einsum("abn,b->an", found.precision, centre))
+
+
+def _with_noise_measured(prepared: PreparedSet, state: ModelState, weak: np.ndarray) -> ModelState:
+    """With at least as much noise as the images show along controls for the `weak` components."""
+    q, few = len(state.components), prepared.sampled(tuning.FEWEST_FOR_REPLICATION)
+    controls = _in_quadrature(state.grid, state.components[weak])
+    tested = replace(state[few], components=np.concatenate([state.components, controls]))
+    found = _as_strangers(prepared.subset(few), tested, tested.nuisances)
+    # A control may see some of what varies along another component.
+    equations = np.concatenate([found.precision, found.score[:, None]], 1)
+    left, _ = eliminate(equations, np.zeros((q, len(found))), np.full(q, 1e6))
+    ratios = (left[:, -1] ** 2).sum(1) / (np.einsum("aan->a", left[:, :-1]) + 1e-30)
+    log.info("Noise along the control volumes: %s", ratios.round(2))
+    noise = np.float32(max(ratios.max(), 1))
+    outline = replace(state.outline, noise_excess=noise * state.outline.noise_excess)
+    return replace(state, outline=outline, onsager=noise * state.onsager)
+
+
+def _in_quadrature(grid: Grid, volumes: np.ndarray) -> np.ndarray:
+    """Hilbert transforms: each has its volume's spectrum and place, yet is orthogonal to it in
+    every view. Noise that is stronger there than modelled shows along both; a structure, not."""
+    kx, ky, kz = grid.frequencies()
+    return grid.inverse(grid.forward(volumes) * (1j * np.sign(kx + 0.6 * ky + 0.3 * kz)))

@@ -1,0 +1,113 @@
+"""From the input's rows to the particles that are sorted: what is checked, in which order."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kindsort.engine import Engine
+from kindsort.errors import InputError
+from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.chunks import PreparedSet, prepared
+from kindsort.particles.class3d.copies import original_rows
+from kindsort.particles.class3d.misfits import Aside
+from kindsort.particles.class3d.noise import unfiltered_shells
+from kindsort.particles.class3d.polarity import (
+    inverted_images,
+    misflipped_images,
+    pose_significance,
+    positive_lobe_maps,
+)
+from kindsort.particles.class3d.settings import FEWEST_PARTICLES
+from kindsort.particles.class3d.thon_rings import fitting_pixel_size
+from kindsort.particles.data.particle_set import ParticleSet
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Screened:
+    """The n rows of the input, and those of them that are worth fitting."""
+
+    particles: ParticleSet
+    """All n, with any corrections of sign."""
+    usable: PreparedSet
+    originals: np.ndarray
+    """(n,) the row whose result each takes: itself, or the first of its copies."""
+    aside: np.ndarray
+    """(n,) of `Aside`."""
+    warnings: tuple[str, ...]
+    doubt: str | None
+    """Why no verdict can be trusted, and what to try."""
+
+
+def screen(engine: Engine, particles: ParticleSet, max_shell: int) -> Screened:
+    """Prepare the images, leave out copies and useless rows, and correct wrong signs."""
+    assert particles.angles_degrees is not None
+    n, warnings = len(particles), []
+    unaligned = ~(particles.angles_degrees.any(1) | particles.origins_pixels.any(1))
+    aside = np.where(unaligned, Aside.UNALIGNED, Aside.NO)
+    max_shell = unfiltered_shells(particles, max_shell)
+    usable = prepared(engine, particles, max_shell)
+    aside[usable.blanks()] = Aside.BLANK
+    originals = original_rows(usable)
+    # A copy of a useless row may be of use itself.
+    originals = np.where(aside[originals] == Aside.NO, originals, np.arange(n))
+    if copies := int((originals != np.arange(n)).sum()):
+        warnings.append(
+            f"{copies:,} rows show a molecule that an earlier row shows too. Each has that row's"
+            " class and half set, and no part in the maps."
+        )
+    chosen = (originals == np.arange(n)) & (aside == Aside.NO)
+    if (aside == Aside.BLANK).all():
+        raise InputError(particles.source, "its images are blank", "Check the extraction")
+    require_enough(particles.source, int(chosen.sum()), "blank, never aligned or copies")
+    usable = usable.subset(chosen)
+
+    if (inverted := inverted_images(usable)).any():
+        groups = np.unique(usable.particles.optics_groups[inverted])
+        particles = replace(particles, inverted=np.isin(particles.optics_groups, groups))
+        usable = prepared(engine, particles, max_shell).subset(chosen)
+        warnings.append(
+            f"The contrast of {_named(particles, groups)} is inverted, against that of the other"
+            " images. It was corrected for the sorting and the maps, but not in the stacks."
+        )
+    doubt = None
+    if pixel := fitting_pixel_size(usable):
+        doubt = (
+            f"the images' Thon rings fit a pixel size of about {pixel:.3g} Angstrom, and not the"
+            f" stated {particles.pixel_size_angstrom:g}. Correct the pixel size, in the table or"
+            " with --pixel-size, or else the defocus values"
+        )
+    maps = positive_lobe_maps(usable)
+    if pose_significance(usable, maps) < tuning.MOLECULE_ABOVE:
+        raise InputError(
+            particles.source,
+            "there is no molecule at these poses: its images match their own views no better than"
+            " each other's, so they are noise, or not the images that the poses were found for",
+            "Check that the table names the right stacks, in their original order",
+        )
+    if not doubt and (wrong := misflipped_images(usable, maps)).any():
+        assert particles.ctf is not None
+        flipped = particles.ctf.phase_flipped.astype(bool)
+        flipped[usable.rows[wrong]] ^= True
+        were = "are" if flipped[usable.rows[wrong]].mean() > 0.5 else "are not"
+        particles = replace(particles, ctf=replace(particles.ctf, phase_flipped=flipped[originals]))
+        usable = prepared(engine, particles, max_shell).subset(chosen)
+        warnings.append(
+            f"{wrong.sum():,} images {were} phase-flipped, though the table says otherwise. That"
+            " was allowed for here; tell other programs too (rlnCtfDataArePhaseFlipped)."
+        )
+    return Screened(particles, usable, originals, aside, tuple(warnings), doubt)
+
+
+def require_enough(source: str, count: int, others_are: str) -> None:
+    if count < FEWEST_PARTICLES:
+        cause = f"only {count} of its particles can be sorted, since the others are {others_are}"
+        raise InputError(source, cause, f"Give at least {FEWEST_PARTICLES} refined particles")
+
+
+def _named(particles: ParticleSet, groups: np.ndarray) -> str:
+    names = [particles.optics_group_names[group] for group in groups]
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return f"optics group{'s' * (len(names) > 1)} {', '.join(names[:3])}{more}"

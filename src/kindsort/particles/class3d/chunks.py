@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from kindsort.engine import Engine
-from kindsort.engine.device_arrays import PASS_NAMESPACE, batch_size, namespace
+from kindsort.engine.device_arrays import PASS_NAMESPACE, batch_size, namespace, on_host
 from kindsort.engine.held import HeldChunks
 from kindsort.particles.class3d.terms import CONTRAST, ROTATION, SHIFT
 from kindsort.particles.data.geometry import rotated
@@ -148,13 +148,13 @@ def _prepare(particles: ParticleSet, *, max_shell: int) -> Chunk:
         ctf[rows][blank] = 0
     # Ice and edges are strong at low frequencies, and a few such images would lead every component.
     power = np.abs(values[:, 1 : max(len(disc) // 8, 20)]) ** 2
-    if len(power := power[power.max(1) > 0]):
-        typical = np.median(power, axis=0) + 1e-30
-        excess = (np.abs(values[:, 1 : 1 + len(typical)]) ** 2 / typical).mean(1)
-        weights = np.minimum(_USUAL_EXCESS * np.median(excess[excess > 0]) / (excess + 1e-30), 1)
+    if len(shown := np.flatnonzero(on_host(power.max(1)))):
+        excess = (power / (np.median(power[shown], axis=0) + 1e-30)).mean(1)
+        usual = _USUAL_EXCESS * np.median(excess[shown])
+        weights = (usual / np.maximum(excess, usual))[:, None]
         parts = values.view(np.float32)
-        parts *= weights[:, None]
-        ctf *= weights[:, None]
+        parts *= weights
+        ctf *= weights
     return Chunk(values, ctf, slice_axes(particles))
 
 

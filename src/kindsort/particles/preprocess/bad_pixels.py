@@ -16,7 +16,7 @@ def mended(images: np.ndarray) -> np.ndarray:
     flat = images.reshape(n, -1)
     flat = flat - flat.mean(1)[:, None]
     limits = _OUTLYING * np.sqrt(vecdot(flat, flat) / box**2)
-    suspects = np.flatnonzero(on_host(np.abs(flat, out=flat).max(1) > limits))
+    suspects = np.flatnonzero(on_host(limits < np.abs(flat).max(1)))
     if not len(suspects):
         return images
     some = on_host(images[suspects])

@@ -127,8 +127,8 @@ def test_a_rerun_reuses_the_prepared_data_until_the_input_changes(small_set, tmp
         states = kindsort.classify3d(
             folder / "particles.star", classes=classes, cache=tmp_path / "c"
         )
-        # Less a first sample, and the few pairs that might be one molecule.
-        return states, sum(count for count in images_read[1:] if count > 50)
+        # The first read is a small sample, and a few pairs that may be copies are read again.
+        return states, pytest.approx(sum(images_read[1:]), abs=50)
 
     assert run(2)[1] == 2000
     assert run(3)[1] == 1000  # for the class maps alone

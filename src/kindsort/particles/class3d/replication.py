@@ -109,7 +109,7 @@ def _with_noise_measured(prepared: PreparedSet, state: ModelState, weak: np.ndar
     left, _ = eliminate(equations, np.zeros((q, len(found))), np.full(q, 1e6))
     ratios = (left[:, -1] ** 2).sum(1) / (np.einsum("aan->a", left[:, :-1]) + 1e-30)
     log.info("Noise along the control volumes: %s", ratios.round(2))
-    noise = np.float32(max(ratios.max(), 1))
+    noise = max(float(ratios.max()), 1.0)
     outline = replace(state.outline, noise_excess=noise * state.outline.noise_excess)
     return replace(state, outline=outline, onsager=noise * state.onsager)
 

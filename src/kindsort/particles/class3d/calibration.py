@@ -15,8 +15,8 @@ from kindsort.particles.class3d import passes, tuning
 from kindsort.particles.class3d.chunks import Band, Chunk, PreparedSet
 from kindsort.particles.class3d.comparison import Comparison, rings
 from kindsort.particles.class3d.state import ModelState
-from kindsort.particles.class3d.terms import magnification_derivative
 from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.fourier.derivatives import magnification_derivative
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import interleaved, projectable

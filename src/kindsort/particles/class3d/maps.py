@@ -10,7 +10,7 @@ from scipy import fft
 from kindsort.engine import Engine
 from kindsort.engine.device_arrays import PASS_NAMESPACE
 from kindsort.engine.memory import DiskArray
-from kindsort.particles.class3d.chunks import batches, chunk_size
+from kindsort.particles.class3d.chunks import chunk_size
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.correlation import shell_correlation
 from kindsort.particles.fourier.disc import half_disc
@@ -18,6 +18,7 @@ from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.inversion import HalfSums, masked_spectrum, shells_of
 from kindsort.particles.fourier.simd import LANES
 from kindsort.particles.fourier.slices import Slices, empty_sums
+from kindsort.particles.preprocess.scaling import batches
 from kindsort.particles.preprocess.spectra import centred_spectra, slice_axes
 
 FSC_THRESHOLD = 0.143

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kindsort.particles.fourier.derivatives import rotation_derivatives
 from kindsort.particles.fourier.grid import Grid
-from kindsort.particles.fourier.slices import projectable
 
 
 class Term(NamedTuple):
@@ -20,24 +20,6 @@ class Term(NamedTuple):
     derivatives: Callable[[Grid, np.ndarray], list[np.ndarray]] | None = None
     """From the mean volume to the spectrum of its derivative by each row. The kernels themselves
     derive the shift's and the contrast's from the mean's slice."""
-
-
-def rotation_derivatives(grid: Grid, mean: np.ndarray) -> list[np.ndarray]:
-    """Rotating about an axis changes the spectrum by k x its gradient."""
-    (kx, ky, kz), (gx, gy, gz) = _gradient(grid, mean)
-    return [ky * gz - kz * gy, kz * gx - kx * gz, kx * gy - ky * gx]
-
-
-def magnification_derivative(grid: Grid, mean: np.ndarray) -> np.ndarray:
-    """Magnifying changes the spectrum by k . its gradient."""
-    (kx, ky, kz), (gx, gy, gz) = _gradient(grid, mean)
-    return kx * gx + ky * gy + kz * gz
-
-
-def _gradient(grid: Grid, mean: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """The frequencies, and the spectrum's gradient; the first carry the second's factor."""
-    frequencies = [-2j * np.pi * k for k in grid.frequencies()]
-    return frequencies, [projectable(grid, mean * x) for x in grid.positions()]
 
 
 TERMS = (

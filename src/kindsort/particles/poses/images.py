@@ -1,0 +1,106 @@
+"""The particles' whitened transforms, held for many passes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from kindsort.engine import Engine
+from kindsort.engine.device_arrays import namespace
+from kindsort.engine.held import HeldChunks
+from kindsort.particles.data.particle_set import ParticleSet, row_ranges
+from kindsort.particles.fourier.disc import Disc, half_disc
+from kindsort.particles.fourier.slices import Slices, kernels_for
+from kindsort.particles.preprocess.scaling import scaled_spectra
+
+_SAMPLE_FOR_NOISE = 1000
+_LEAST_SHELLS_FOR_LEVEL = 16  # each image is scaled by its outer shells, which must be mostly noise
+
+
+class Images(NamedTuple):
+    """n particles, centred by their given origins. Each part of a sample has about unit noise."""
+
+    values: np.ndarray
+    """(n, m) complex64."""
+    ctf: np.ndarray
+    """(n, m) float32, times the whitening."""
+    magnifications: np.ndarray
+    """(n, 2, 2)."""
+
+    def rows(self, rows: slice | np.ndarray, disc: Disc) -> Self:
+        """Some of the particles, within a smaller disc."""
+        samples = slice(len(disc))
+        return type(self)(
+            self.values[rows, samples], self.ctf[rows, samples], self.magnifications[rows]
+        )
+
+    def slices(self, disc: Disc, rotations: np.ndarray, shifts_pixels: np.ndarray) -> Slices:
+        """A copy at (n, 3, 3) rotations, moved by (n, 2) additions to the origins."""
+        xp, shape = namespace(self.values), (len(rotations), len(disc))
+        values, ctf = xp.empty(shape, np.complex64), xp.empty(shape, np.float32)
+        kernels_for(values).align(
+            xp.ascontiguousarray(self.values),
+            xp.ascontiguousarray(self.ctf),
+            np.ones(len(disc), np.float32),
+            disc.kx,
+            disc.ky,
+            (shifts_pixels * (2 * np.pi / disc.box)).astype(np.float32, order="C"),
+            np.ones(len(rotations), np.float32),
+            values,
+            ctf,
+        )
+        axes = rotations.copy()
+        axes[:, :2] = self.magnifications.transpose(0, 2, 1) @ axes[:, :2]
+        return Slices(values, ctf, axes, disc.kx, disc.ky)
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """All the images' power is taken for noise, so that no misfit can count for much."""
+
+    box: int
+    max_shell: int
+    weights: np.ndarray
+    """(m,) for the samples of the disc."""
+    transfer: np.ndarray
+    """(m,) the root mean square of the whitened CTF."""
+
+    @classmethod
+    def of(cls, engine: Engine, particles: ParticleSet, max_shell: int) -> Self:
+        """Measured on a sample spread over the set."""
+        sample = particles[:: -(-len(particles) // _SAMPLE_FOR_NOISE)]
+        parts = [sample[rows] for rows in row_ranges(len(sample), 250)]
+        power, squared_ctf = engine.sum(_powers, parts, max_shell=max_shell)
+        disc = half_disc(particles.box, max_shell)
+        noise = disc.shell_means(power) / (2 * len(sample))
+        # What a filter has emptied is not raised again, and normalisation has changed the mean.
+        weights = (disc.shell > 0) / np.sqrt(noise + 1e-3 * np.median(noise) + 1e-30)[disc.shell]
+        transfer = weights * np.sqrt(squared_ctf / len(sample) + 1e-4)
+        return cls(particles.box, max_shell, weights, transfer)
+
+    def held(self, engine: Engine, particles: ParticleSet, chunk_size: int) -> HeldChunks:
+        """The particles as chunks of `Images`."""
+        parts = [particles[rows] for rows in row_ranges(len(particles), chunk_size)]
+        return HeldChunks.of(engine, _whitened, parts, whitening=self)
+
+
+def _spectra(particles: ParticleSet, max_shell: int) -> tuple[np.ndarray, np.ndarray]:
+    box = particles.box
+    wider = half_disc(box, max(max_shell, min(_LEAST_SHELLS_FOR_LEVEL, box // 2)))
+    values, ctf = scaled_spectra(particles, wider)
+    samples = slice(len(half_disc(box, max_shell)))
+    return values[:, samples], ctf[:, samples]
+
+
+def _powers(particles: ParticleSet, *, max_shell: int) -> tuple[np.ndarray, np.ndarray]:
+    values, ctf = _spectra(particles, max_shell)
+    return (np.abs(values) ** 2).sum(0, float), (ctf**2).sum(0, float)
+
+
+def _whitened(particles: ParticleSet, *, whitening: Whitening) -> Images:
+    values, ctf = _spectra(particles, whitening.max_shell)
+    weights = namespace(values).asarray(whitening.weights.astype(np.float32))
+    magnifications = particles.magnifications
+    if magnifications is None:
+        magnifications = np.tile(np.eye(2), (len(particles), 1, 1))
+    return Images(values * weights, ctf * weights, magnifications.astype(float))

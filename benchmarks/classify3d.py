@@ -26,15 +26,23 @@ THREADS = 2
 
 
 def true_states(folder):
-    return pd.read_csv(folder / "truth.csv").filter(["state", "label"]).iloc[:, 0]
+    """From 0, and -1 for junk."""
+    truth = pd.read_csv(folder / "truth.csv")
+    return truth["label"] if "label" in truth else truth["state"] - 1
 
 
 def error_and_recall(classes, states):
-    """The share in a wrong class, and the least share found of any state."""
-    table = pd.crosstab(np.asarray(classes), np.asarray(states)).to_numpy()
-    rows, columns = linear_sum_assignment(table, maximize=True)
-    hits = table[rows, columns]
-    return 1 - hits.sum() / table.sum(), (hits / table.sum(0)[columns]).min()
+    """The share in a wrong class, and the least share found of any state.
+
+    Class 0 is right for junk, whose state is -1, and for nothing else.
+    """
+    table = pd.crosstab(np.asarray(classes), np.asarray(states))
+    junk_aside = table.reindex(index=[0], columns=[-1], fill_value=0).to_numpy().sum()
+    real = table.drop(columns=-1, errors="ignore")
+    sorted_ = real.drop(index=0, errors="ignore").to_numpy()
+    rows, columns = linear_sum_assignment(sorted_, maximize=True)
+    hits = sorted_[rows, columns]
+    return 1 - (hits.sum() + junk_aside) / len(states), (hits / real.sum().iloc[columns]).min()
 
 
 def accuracy(folder, options):
@@ -42,9 +50,9 @@ def accuracy(folder, options):
     free = classify3d(star, method=options.method, cache="none")
     print(f"{free.kind}, {len(free.maps)} classes", end="")
     if free.kind == "continuous":
-        rank = pd.Series(free.coordinates[:, 0]).corr(states, method="spearman")
+        rank = pd.Series(free.coordinates[:, 0])[free.kept].corr(states, method="spearman")
         print(f", rank correlation {abs(rank):.3f}", end="")
-    elif (count := states.nunique()) > 1:
+    elif (count := states[states >= 0].nunique()) > 1:
         # Asking for the number that was found changes nothing.
         runs = [free] * (len(free.maps) == count)
         for seed in range(len(runs), options.seeds):
@@ -55,7 +63,7 @@ def accuracy(folder, options):
         expected = runs[0].expected_error
         print(f"; error {error:.2%}, expected {expected:.2%}, least recall {recall:.1%}", end="")
         if differences := [
-            error_and_recall(a.classes, b.classes)[0] for a, b in combinations(runs, 2)
+            error_and_recall(a.classes, b.classes - 1)[0] for a, b in combinations(runs, 2)
         ]:
             print(f"; {len(runs)} seeds agree on {1 - max(differences):.2%} or more", end="")
     if (folder / "case.json").exists():

@@ -38,7 +38,7 @@ def test_the_run_folder_is_complete_and_consistent(two_states, sorted_two):
 def test_the_report_draws_everything(sorted_two, browser):
     browser.get(sorted_two.report.as_uri())
     assert browser.find_element("css selector", ".verdict").text == sorted_two.verdict
-    assert len(browser.find_elements("css selector", ".chart.js-plotly-plot")) == 9
+    assert len(browser.find_elements("css selector", ".chart.js-plotly-plot")) == 10
     assert (
         browser.execute_script("return [...document.images].filter(i => i.naturalWidth).length")
         > 30

@@ -66,6 +66,8 @@ def select(
         )
     files = ", ".join(map(str, chosen.files)) or "add -o FILE to write them"
     print(f"{len(chosen):,} of {chosen.total:,} particles: {files}")
+    if chosen.aside:
+        print(f"{chosen.aside:,} that the run set aside are left out; --classes 0 names them.")
     if chosen.for_relion:
         print(f"RELION cannot use the input's rows as they stand: give it {chosen.for_relion}")
 

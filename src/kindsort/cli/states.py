@@ -78,7 +78,11 @@ def classify3d(
         f" at {states.pixel_size_angstrom:g} A a pixel;"
         f" sorted by detail down to {states.width_angstrom / states.sorting.max_shell:.1f} A."
     )
+    if counts := states.aside_counts:
+        print(f"Set aside as class 0: {', '.join(f'{n:,} {why}' for why, n in counts.items())}.")
     print(states.verdict)
+    for warning in states.warnings:
+        print(f"Warning: {warning}")
     print(f"Report: {states.report}")
 
 

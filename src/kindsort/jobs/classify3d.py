@@ -66,7 +66,7 @@ def classify3d(
     if output is not None:
         check_output(output, found, overwrite=overwrite, others=mask_files)
     with engine_for(found, compute, progress, output) as engine:
-        states = classify(engine, found, settings, region)
+        states = replace(classify(engine, found, settings, region), mask=region)
         if output is None:
             return states
         states = replace(states, report=Path(output) / "report.html")
@@ -94,13 +94,19 @@ def _findings(states: States) -> dict[str, Any]:
         "verdict": states.verdict,
         "kind": states.kind,
         "classes": len(states.maps),
-        "states": None if states.kind == "continuous" else sorting.selection.classes,
+        "states": sorting.selection.classes if states.kind in ("one", "discrete") else None,
+        "cause": sorting.selection.doubt if states.kind == "undecided" else None,
+        "smallest_part": round(states.smallest_part, 4) if states.kind == "one" else None,
+        "warnings": states.warnings,
+        "aside": states.aside_counts,
+        "copies": states.copies.sum(),
         "sizes": states.sizes,
         "expected_error": round(states.expected_error, 5),
         "class_resolutions_angstrom": np.round(states.resolutions_angstrom, 2),
         "real_components": sorting.real_components,
         "eigenvalues": sorting.eigenvalues,
         "noise_eigenvalues": sorting.noise_eigenvalues,
+        "symmetry": sorting.grid.symmetry,
         "dark": states.dark,
         "diameter_angstrom": round(states.diameter_angstrom, 1),
         "resolution_angstrom": round(states.width_angstrom / sorting.max_shell, 2),
@@ -112,7 +118,11 @@ def _write_tables(folder: Path, states: States) -> None:
     axes = {f"z{n}": z.round(4).tolist() for n, z in enumerate(states.coordinates.T, 1)}
     assert states.report
     output = states.report.parent
-    write_particles(folder, output, states.particles, states.classes, states.confidence, {}, axes)
+    in_star = {"rlnRandomSubset": states.halves} if states.copies.any() else {}
+    in_csv = axes | {"aside": states.aside.tolist(), "fit": states.fit.round(3).tolist()}
+    write_particles(
+        folder, output, states.particles, states.classes, states.confidence, in_star, in_csv
+    )
     curves = {f"class_{n:03d}": m.fsc[1:].round(4).tolist() for n, m in enumerate(states.maps, 1)}
     shells = np.arange(1, states.particles.box // 2 + 1)
     resolutions = (states.width_angstrom / shells).round(3).tolist()

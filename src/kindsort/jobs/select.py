@@ -46,6 +46,8 @@ class Selection:
     """What was written."""
     for_relion: Path | None
     """A second STAR file, if RELION cannot use the input's rows as they stand."""
+    aside: int = 0
+    """How many were left out because the run had set them aside."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -68,6 +70,7 @@ def select(
     """Choose particles from a run's folder, or from any STAR file, and write their original rows.
 
     `classes` is a number, a list, or text such as "1,3,7-9".
+    Class 0, the particles that a run set aside, is left out unless `classes` names it.
     A particle must meet every condition; `invert` takes all the others. `ranges` gives the lowest
     and highest value of columns of particles.csv or the STAR file, as {"z1": (0.5, None)}.
     `output` ends in .star, or in .cs or .xmd if the input did. `with_results` adds the run's
@@ -78,11 +81,12 @@ def select(
     if run_id is not None and run_id != run_record(Path(run)).get("id"):
         cause = "it holds another run than the report that this command came from"
         raise InputError(run, cause, "Give the folder which that run is in now")
-    chosen = np.ones(source.count, bool)
+    chosen, aside = np.ones(source.count, bool), source.set_aside()
     if classes is not None:
         chosen &= _in_classes(
             source, class_numbers(classes) if isinstance(classes, str) else [*classes]
         )
+        aside &= ~chosen | invert
         logger.info("%d of %d particles are in those classes", chosen.sum(), source.count)
     if min_probability is not None:
         if not 0 <= min_probability <= 1:
@@ -97,7 +101,7 @@ def select(
         values = source.column(name)
         chosen &= (low <= values) & (values <= high)
         logger.info("%d remain with %s from %g to %g", chosen.sum(), name, low, high)
-    rows = np.flatnonzero(chosen != invert)
+    rows = np.flatnonzero((chosen != invert) & ~aside)
     writers = [] if output is None else source.writers(Path(output), rows, with_results)
     for_relion = writers[1][0] if writers[1:] else None
     if index is not None:
@@ -109,7 +113,8 @@ def select(
     with ExitStack() as drafts:  # none appears until all are written
         for path, write in writers:
             write(drafts.enter_context(new_file(path, overwrite=overwrite)))
-    return Selection(rows, source.count, tuple(path for path, _ in writers), for_relion)
+    files = tuple(path for path, _ in writers)
+    return Selection(rows, source.count, files, for_relion, int(aside.sum()))
 
 
 class _Source:
@@ -139,6 +144,11 @@ class _Source:
             known = ", ".join([*self._results, *table.particles])
             raise InputError(self.path, f"it has no column {label}", f"Give one of {known}")
         return table.numbers(label)
+
+    def set_aside(self) -> np.ndarray:
+        """(n,) who is in a run's class 0. In other programs' tables, 0 means not yet classified."""
+        ours = self.path.name == "particles.star" and (self.path.parent / INPUT_FOLDER).is_dir()
+        return self.column("class") == 0 if self._results or ours else np.zeros(self.count, bool)
 
     def writers(self, path: Path, rows: np.ndarray, results: bool) -> list[tuple[Path, Writer]]:
         """The file that was asked for, then one for RELION if that is needed."""
@@ -223,7 +233,7 @@ def class_numbers(text: str) -> list[int]:
 def _in_classes(source: _Source, wanted: list[int]) -> np.ndarray:
     classes = source.column("class")
     highest = max(classes.max(), run_record(source.path).get("found", {}).get("classes", 0))
-    lowest = min(classes.min(), 1)
+    lowest = min(classes.min(), 0)
     if unknown := [number for number in wanted if not lowest <= number <= highest]:
         remedy = f"Give classes from {lowest:g} to {highest:g}"
         raise InputError(source.path, f"it has no class {unknown[0]}", remedy)

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from kindsort.particles.class3d.result import SERIES_QUANTILES, States
-from kindsort.report import states_charts
-from kindsort.report.figures import colour, grey_url, signed_url
+from kindsort.report import states_charts, states_checks
+from kindsort.report.figures import colour, grey_url, png_url, signed_url
 from kindsort.report.page import write_page
+from kindsort.report.states_gallery import gallery
 
 _LARGEST_PICTURE = 96
 
@@ -28,7 +29,7 @@ def write_report(folder: Path, states: States) -> None:
             "number": index + 1,
             "colour": colour(index),
             "count": int(size),
-            "share": size / len(states.particles),
+            "share": size / states.sizes.sum(),
             "confidence": states.confidence[sorting.labels == index].mean() if size else 0,
             "resolution": states.resolutions_angstrom[index],
             "pictures": pictures,
@@ -48,7 +49,11 @@ def write_report(folder: Path, states: States) -> None:
         series=[_series(states, index) for index in range(len(components))],
         quantiles=SERIES_QUANTILES,
         charts=states_charts.charts(states),
-        warnings=states_charts.warnings(states),
+        checks=states_checks.summary(states),
+        check_charts=states_checks.check_charts(states),
+        aside_chart=states_checks.aside_by_optics_group(states),
+        gallery=gallery(states),
+        mask=_masked(states, box, spot),
     )
 
 
@@ -74,6 +79,22 @@ def _signed(volumes: list[np.ndarray], spot: list[int]) -> list[list[str]]:
         [signed_url(image, limit) for views, limit in kinds for image in views[index]]
         for index in range(len(volumes))
     ]
+
+
+def _masked(states: States, box: int, spot: list[int]) -> list[str]:
+    """Six pictures of the mean map, tinted where the mask is."""
+    if states.mask is None:
+        return []
+    grid = states.sorting.grid
+    urls: list[str] = []
+    mean, mask = (grid.to_map(grid.from_map(m), box) for m in (states.mean_map, states.mask))
+    covers = [mask.max(axis) for axis in range(3)], [mask.take(spot[a], a) for a in range(3)]
+    for (views,), cover in zip(_views([mean], spot), covers, strict=True):
+        low, high = np.quantile(views, (0.002, 0.9995))
+        grey = np.clip((views - low) / (high - low), 0, 1)[..., None]
+        tint = 0.5 * np.clip(cover, 0, 1)[:, ::-1, :, None]
+        urls += map(png_url, (255 * grey * (1 - tint) + tint * (230, 159, 0)).astype(np.uint8))
+    return urls
 
 
 def _series(states: States, index: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""The charts of a 3D classification, and what in them should worry the reader."""
+"""The charts of what a 3D classification found. Only that of the fits shows class 0."""
 
 import numpy as np
 
@@ -7,207 +7,137 @@ from kindsort.particles.class3d.result import States
 from kindsort.particles.class3d.search import threshold
 from kindsort.report.figures import Chart, chart, colour
 
-_MOST_POINTS, _BINS = 4000, 8
-_WORRYING_ASSOCIATION = 0.25
-_LEGEND = {"orientation": "h", "y": 1.02, "yanchor": "bottom"}
+_MOST_POINTS = 4000
+_FIT_COLOURS = {"": "#8fb8d8", "empty": "#666666", "misfit": "#d55e00", "contaminated": "#882255"}
+LEGEND = {
+    "orientation": "h",
+    "y": 1.02,
+    "yanchor": "bottom",
+    "itemsizing": "constant",
+    "traceorder": "normal",
+}
 
 
 def charts(states: States) -> dict[str, Chart]:
     figures = {
         "coordinates": _coordinates(states),
         "histogram": _histogram(states),
+        "fit": _fit(states),
         "eigenvalues": _eigenvalues(states),
         "fsc": _fsc(states),
     }
     if states.sorting.selection.candidates:
         figures["evidence"] = _evidence(states)
-    if len(states.maps) > 1:
-        figures["views"] = _view_map(states)
-        for name, (values, unit) in _influences(states).items():
-            figures[name] = _shares(states, values, unit)
     return figures
 
 
-def warnings(states: States) -> list[str]:
-    """Say so if the classes go with something that is not structure."""
-    groups = {name: _bins(values) for name, (values, _) in _influences(states).items()}
-    rot, tilt = _directions(states)
-    groups["view"] = _bins(rot) * _BINS + _bins(tilt)
-    return [
-        f"The classes depend on {name} (Cramér's V = {strength:.2f}). Look at the charts below:"
-        " the split may reflect the imaging or damaged particles, and not structure."
-        for name in ("view", "defocus", "contrast")
-        if name in groups and (strength := _cramers_v(states, groups[name])) > _WORRYING_ASSOCIATION
-    ]
-
-
-def _influences(states: States) -> dict[str, tuple[np.ndarray, str]]:
-    found = {
-        "tilt": (_directions(states)[1], "Tilt (degrees)"),
-        "contrast": (states.sorting.contrasts, "Contrast, relative to the mean"),
-    }
-    if states.particles.ctf is not None:
-        found["defocus"] = (states.particles.ctf.defocus_angstrom / 1e4, "Defocus (µm)")
-    return found
-
-
-def _directions(states: States) -> tuple[np.ndarray, np.ndarray]:
-    assert states.particles.angles_degrees is not None
-    rot, tilt, _ = states.particles.angles_degrees.T
-    return (rot + 180) % 360 - 180, tilt
-
-
-def _bins(values: np.ndarray) -> np.ndarray:
-    """Each value's bin among ones of equal counts."""
-    return np.searchsorted(np.quantile(values, np.arange(1, _BINS) / _BINS), values)
-
-
-def _table(states: States, groups: np.ndarray) -> np.ndarray:
-    """(occupied groups, classes) counts."""
-    k = len(states.maps)
-    counts = np.bincount(groups * k + states.sorting.labels, minlength=(groups.max() + 1) * k)
-    return counts.reshape(-1, k)[np.unique(groups)]
-
-
-def _cramers_v(states: States, groups: np.ndarray) -> float:
-    table = _table(states, groups)
-    expected = np.outer(table.sum(1), table.sum(0)) / table.sum() + 1e-9
-    by_chance = (table.shape[0] - 1) * (table.shape[1] - 1)
-    excess = max(((table - expected) ** 2 / expected).sum() - by_chance, 0)
-    return float(np.sqrt(excess / table.sum() / max(min(table.shape) - 1, 1)))
-
-
-def _scatter(states: States, x: np.ndarray, y: np.ndarray) -> list[dict]:
-    shown = np.zeros(len(x), bool)
-    shown[:: -(-len(x) // _MOST_POINTS)] = True
+def scatter(labels: np.ndarray, x: np.ndarray, y: np.ndarray) -> list[dict]:
+    """A trace for each class, of a sample of the particles."""
+    shown = np.random.default_rng(0).random(len(x)) < _MOST_POINTS / len(x)
     traces = []
-    for index in range(len(states.maps)):
-        rows = shown & (states.sorting.labels == index)
+    for index in range(labels.max() + 1):
+        rows = shown & (labels == index)
         marker = {"size": 3, "opacity": 0.6, "color": colour(index)}
-        points = {"x": x[rows].round(2), "y": y[rows].round(2), "mode": "markers", "marker": marker}
+        points = {"x": _short(x[rows]), "y": _short(y[rows]), "mode": "markers", "marker": marker}
         traces.append(points | {"name": f"Class {index + 1}", "hoverinfo": "name"})
     return traces
 
 
+def _short(values: np.ndarray, digits: int = 2) -> np.ndarray:
+    return values.astype(float).round(digits)  # a rounded float32 still prints 17 digits
+
+
 def _coordinates(states: States) -> Chart:
-    z = states.sorting.coordinates
-    y, title = (z[1], "z2") if len(z) > 1 else (states.sorting.contrasts, "Contrast")
-    return chart(_scatter(states, z[0], y), "z1", title, showlegend=False)
+    z, kept = states.sorting.coordinates, states.kept
+    y, title = (z[1], _along(2)) if len(z) > 1 else (states.fit, "Fit")
+    points = scatter(states.sorting.labels[kept], z[0, kept], y[kept])
+    return chart(points, _along(1), title, legend=LEGEND)
 
 
-def _view_map(states: States) -> Chart:
-    points = _scatter(states, *_directions(states))
-    return chart(points, "Rot (degrees)", "Tilt (degrees)", showlegend=False)
+def _along(number: int) -> str:
+    return f"Place along component {number} (z{number})"
+
+
+def _stacked(values: np.ndarray, parts: list[tuple[np.ndarray, str, str]], title: str) -> Chart:
+    """A histogram of parts, each with its (n,) members, name and colour."""
+    shown = values[np.any([members for members, _, _ in parts], 0)]
+    edges = np.histogram_bin_edges(shown, 60, tuple(np.quantile(shown, (0.0005, 0.9995))))
+    middles = _short((edges[1:] + edges[:-1]) / 2, 4)
+    bars = [
+        {"type": "bar", "x": middles, "y": counts, "name": name, "marker": {"color": paint}}
+        for members, name, paint in parts
+        for counts in [np.histogram(values[members].clip(edges[0], edges[-1]), edges)[0]]
+    ]
+    return chart(bars, title, "Particles", barmode="stack", bargap=0, legend=LEGEND)
 
 
 def _histogram(states: States) -> Chart:
-    first = states.sorting.coordinates[0]
-    edges = np.histogram_bin_edges(first, 60, tuple(np.quantile(first, (0.0005, 0.9995))))
-    middles = ((edges[1:] + edges[:-1]) / 2).round(4)
-    bars = [
-        {
-            "type": "bar",
-            "x": middles,
-            "y": np.histogram(first[states.sorting.labels == index], edges)[0],
-            "name": f"Class {index + 1}",
-        }
-        for index in range(len(states.maps))
-    ]
-    return chart(bars, "z1", "Particles", barmode="stack", bargap=0, legend=_LEGEND)
+    classes = states.classes
+    parts = [(classes == n, f"Class {n}", colour(n - 1)) for n in range(1, len(states.maps) + 1)]
+    return _stacked(states.sorting.coordinates[0], parts, _along(1))
+
+
+def _fit(states: States) -> Chart:
+    """Without blank and unaligned rows, which were never compared with the map."""
+    aside = states.aside
+    parts = [(aside == why, why.capitalize() or "Kept", c) for why, c in _FIT_COLOURS.items()]
+    return _stacked(states.fit, [part for part in parts if part[0].any()], "Fit")
 
 
 def _level(height: float) -> list[dict]:
     line = {"dash": "dot", "color": "#888", "width": 1}
-    return [
-        {
-            "type": "line",
-            "xref": "paper",
-            "x0": 0,
-            "x1": 1,
-            "y0": height,
-            "y1": height,
-            "line": line,
-        }
-    ]
+    across = {"type": "line", "xref": "paper", "x0": 0, "x1": 1}
+    return [across | {"y0": height, "y1": height, "line": line}]
 
 
 def _eigenvalues(states: States) -> Chart:
     traces = [
-        {
-            "x": np.arange(len(values)) + 1,
-            "y": values.round(3),
-            "name": name,
-            "mode": "lines+markers",
-        }
-        for name, values in (
+        {"x": np.arange(len(y)) + 1, "y": _short(y, 3), "name": name, "mode": "lines+markers"}
+        for name, y in (
             ("The particles", states.sorting.eigenvalues),
             ("Noise alone", states.sorting.noise_eigenvalues),
         )
     ]
     axes = {"xaxis": {"dtick": 1}, "yaxis": {"rangemode": "tozero"}}
-    title = "Eigenvalue / largest of noise"
-    return chart(
-        traces,
-        "Component",
-        title,
-        shapes=_level(threshold(len(states.particles))),
-        legend=_LEGEND,
-        **axes,
-    )
+    level = _level(threshold(len(states.sorted_rows)))
+    title = "Variance, against the most from noise"
+    return chart(traces, "Component", title, shapes=level, legend=LEGEND, **axes)
 
 
 def _evidence(states: States) -> Chart:
-    options = states.sorting.selection.candidates
-    best, n = max(option.bic for option in options), len(states.particles)
+    options, n = states.sorting.selection.candidates, len(states.sorted_rows)
+    best = max(option.bic for option in options)
     names = [
-        f"Path, {count} knots" if option.mixture.path is not None else f"{count} states"
+        f"Motion through {count} points" if option.mixture.path is not None else f"{count} states"
         for option in options
         for count in [len(option.mixture.means)]
     ]
-    names[0] = "One cloud"
-    shortfalls = [round((best - option.bic) * n) for option in options]
-    bars = {
-        "type": "bar",
-        "x": names,
-        "y": shortfalls,
-        "text": [
-            str(value) if option.bic < best else "best"
-            for value, option in zip(shortfalls, options, strict=True)
-        ],
-        "textposition": "outside",
-        "cliponaxis": False,
-        "marker": {"color": [colour(int(option.continuous)) for option in options]},
-    }
-    margin = {"l": 55, "r": 10, "t": 25, "b": 45}
-    return chart([bars], "", "Log-likelihood short of the best", margin=margin)
+    names[0] = "One broad cloud"
+    bars = []
+    for continuous, kind in enumerate(("Separate states", "Continuous")):
+        own = [at for at, option in enumerate(options) if option.continuous == continuous]
+        gaps = [(best - options[at].bic) * n for at in own]
+        bars.append(
+            {"type": "bar", "orientation": "h", "name": kind, "hoverinfo": "skip"}
+            | {"y": [names[at] for at in own], "x": np.round(gaps)}
+            | {"text": [f"{gap:,.0f}" if gap else "best" for gap in gaps]}
+            | {"textposition": "outside", "cliponaxis": False}
+        )
+    layout = {"margin": {"l": 55, "r": 50, "t": 10, "b": 45}, "yaxis": {"autorange": "reversed"}}
+    title = "Log-likelihood short of the best"
+    return chart(bars, title, "", barmode="overlay", legend=LEGEND, **layout)
 
 
 def _fsc(states: States) -> Chart:
-    shells = np.arange(1, states.particles.box // 2 + 1)
-    frequencies = (shells / states.width_angstrom).round(5)
+    resolutions = states.width_angstrom / np.arange(1, states.particles.box // 2 + 1)
+    common = {"x": (1 / resolutions).round(5), "customdata": resolutions.round(1), "mode": "lines"}
+    common["hovertemplate"] = "%{y:.2f} at %{customdata} Å"
     curves = [
-        {"x": frequencies, "y": found.fsc[1:].round(3), "name": f"Class {number}", "mode": "lines"}
+        common | {"y": _short(found.fsc[1:], 3), "name": f"Class {number}"}
         for number, found in enumerate(states.maps, 1)
     ]
-    ticks = np.linspace(0, frequencies[-1], 6)[1:]
+    ticks = np.linspace(0, 1 / resolutions[-1], 6)[1:]
     axis = {"tickvals": ticks, "ticktext": [f"{1 / tick:.1f}" for tick in ticks]}
     return chart(
-        curves, "Resolution (Å)", "FSC", xaxis=axis, shapes=_level(FSC_THRESHOLD), legend=_LEGEND
+        curves, "Resolution (Å)", "FSC", xaxis=axis, shapes=_level(FSC_THRESHOLD), legend=LEGEND
     )
-
-
-def _shares(states: States, values: np.ndarray, title: str) -> Chart:
-    groups = _bins(values)
-    table = _table(states, groups)
-    middles = np.bincount(groups, values)[np.unique(groups)] / table.sum(1)
-    lines = [
-        {
-            "x": middles.round(3),
-            "y": shares.round(3),
-            "name": f"Class {number}",
-            "mode": "lines+markers",
-        }
-        for number, shares in enumerate(table.T / table.sum(1), 1)
-    ]
-    axis = {"rangemode": "tozero", "tickformat": ".0%"}
-    return chart(lines, title, "Share of the particles", yaxis=axis, showlegend=False)

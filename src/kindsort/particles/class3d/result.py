@@ -7,8 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from kindsort.learn.mixture_search import MOST_FOUND_CLASSES
 from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.associations import Associations, find_associations
 from kindsort.particles.class3d.maps import ClassMap
+from kindsort.particles.class3d.misfits import Aside
 from kindsort.particles.class3d.selection import Kind
 from kindsort.particles.class3d.sorting import Sorting
 from kindsort.particles.data.particle_set import ParticleSet
@@ -48,6 +51,8 @@ class States:
     """The input's particles are darker than their background."""
     seconds: dict[str, float]
     report: Path | None = None
+    mask: np.ndarray | None = None
+    """The region that was sorted by, as a map from 0 to 1, if one was given."""
 
     def __repr__(self) -> str:
         return f"<States: {self.verdict}>"
@@ -67,6 +72,39 @@ class States:
     def kept(self) -> np.ndarray:
         """(n,) whether each particle is in a class."""
         return self.sorting.labels >= 0
+
+    @property
+    def aside(self) -> np.ndarray:
+        """(n,) why each was set aside: "blank", "unaligned", "empty", "misfit" or "contaminated",
+        or "" if it was kept."""
+        names = np.array([reason.name.lower() if reason else "" for reason in Aside])
+        return names[self.screening.aside]
+
+    @property
+    def aside_counts(self) -> dict[str, int]:
+        """How many were set aside for each reason that occurs."""
+        counts = np.bincount(self.screening.aside).tolist()
+        return {Aside(code).name.lower(): n for code, n in enumerate(counts) if code and n}
+
+    @property
+    def fit(self) -> np.ndarray:
+        """(n,) how much of the map's detail each image shows: 1 is typical, and 0 is none."""
+        return self.screening.fit
+
+    @property
+    def copies(self) -> np.ndarray:
+        """(n,) whether an earlier row shows the same molecule."""
+        return self.screening.originals != np.arange(len(self.particles))
+
+    @property
+    def halves(self) -> np.ndarray:
+        """(n,) the half set, 1 or 2. A copy has its original's."""
+        return self.particles.halves[self.screening.originals] + 1
+
+    @property
+    def sorted_rows(self) -> np.ndarray:
+        """The rows that the maps and the verdict rest on: kept, and no copies."""
+        return np.flatnonzero(self.kept & ~self.copies)
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -141,10 +179,33 @@ class States:
         strength = max(tuning.DETECTED_ABOVE / np.sqrt(images), 2 * tuning.LEAST_REPEATED_STRENGTH)
         return float(min(4 * strength / max(self.screening.detail, 1e-9), 1))
 
+    @cached_property
+    def associations(self) -> Associations:
+        """Which classes or coordinates go with the imaging, among the `sorted_rows`."""
+        rows = self.sorted_rows
+        return find_associations(self.particles[rows], self.sorting.for_rows(rows))
+
     @property
     def warnings(self) -> list[str]:
         """What was corrected, and what should make the reader doubt the classes."""
-        return list(self.screening.warnings)
+        warnings = list(self.screening.warnings)
+        if (aside := 1 - self.kept.mean()) > 0.5:
+            warnings.append(
+                f"{aside:.0%} of the particles were set aside, so their poses may have been found"
+                " against a poor map; look at the report's gallery, then refine the kept ones and"
+                " sort again."
+            )
+        if self.kind == "discrete" and self.sorting.selection.classes >= MOST_FOUND_CLASSES:
+            warnings.append(
+                f"{MOST_FOUND_CLASSES} states are the most that are looked for, so there may be"
+                " more; sort each class again, or one region at a time with --mask."
+            )
+        if self.sorting.real_components >= tuning.MOST_COMPONENTS:
+            warnings.append(
+                f"{tuning.MOST_COMPONENTS} components are the most that are modelled, so the"
+                " particles may vary in further ways; sort one region at a time with --mask."
+            )
+        return warnings + [tie.warning for tie in self.associations.ties]
 
     @property
     def verdict(self) -> str:

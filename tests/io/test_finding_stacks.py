@@ -46,7 +46,8 @@ def test_a_subset_finds_its_stack_from_anywhere(project, run_of, tmp_path, kind)
     run, far = run_of(SOURCES[kind](project)), tmp_path / "far"
     far.mkdir()
     project.write_stack("../far/particles.mrcs", -project.images)  # another set's
-    subsets = [*kindsort.select(run, far / f"subset.{kind}", classes=[2]).files]
+    files = kindsort.select(run, far / f"subset.{kind}", classes=[2]).files
+    subsets = [path for path in files if path.suffix != ".csg"]
     if kind.endswith("star"):
         subsets += kindsort.select(subsets[0], tmp_path / "again.star").files
         copy = shutil.copy(run / "particles.star", far)

@@ -200,3 +200,15 @@ def test_describe(project, command):
     text = command("describe", project.star).stdout
     assert "1 of 1 missing: particles.mrcs" in text and "32 pixels" in text
     assert "can run" not in text
+
+
+def test_a_polygon_keeps_what_scikit_image_finds_inside(project, command):
+    from skimage.measure import points_in_poly
+
+    corners = [(-170.5, 20), (160, 40.5), (-20, 90), (170, 160), (-100, 170)]
+    wanted = points_in_poly(project.rows[["rlnAngleRot", "rlnAngleTilt"]].to_numpy(), corners)
+    line = "select", project.star, "--axes", "rlnAngleRot,rlnAngleTilt", "--polygon"
+    command(*line, " ".join(f"{x},{y}" for x, y in corners), "--index", project.folder / "in.txt")
+    assert np.loadtxt(project.folder / "in.txt").tolist() == np.flatnonzero(wanted).tolist()
+    for wrong in ("0,0 1,1", "0,0 1,1 2", "0,0 1,1 a,b"):
+        assert "--polygon" in command(*line, wrong).stderr

@@ -11,7 +11,7 @@ import typer
 
 from kindsort import __version__
 from kindsort.allocator import keep_freed_memory
-from kindsort.cli import chromosome_models, classify2d, karyotype, lvq, pipelines, states
+from kindsort.cli import chromosome_models, classify2d, external, karyotype, lvq, pipelines, states
 from kindsort.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -19,6 +19,7 @@ app.command()(states.classify3d)
 app.command()(classify2d.classify2d)
 app.command()(pipelines.select)
 app.command()(pipelines.describe)
+app.command(context_settings=external.PASS_ON_OTHER_OPTIONS)(external.external)
 app.command()(lvq.train_lvq)
 app.command()(lvq.apply_lvq)
 app.command()(karyotype.karyotype)

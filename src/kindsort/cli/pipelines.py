@@ -35,6 +35,10 @@ def select(
         list[str] | None,
         Option("--range", metavar="z1=LOW:HIGH", help="Keep a range; either end may be left out."),
     ] = None,
+    polygon: Annotated[
+        str | None, Option(metavar="'X,Y X,Y X,Y'", help="Keep those inside these corners.")
+    ] = None,
+    axes: Annotated[str, Option(help="The polygon's two columns.")] = "z1,z2",
     invert: Annotated[bool, Option("--invert", help="Keep all the others instead.")] = False,
     with_results: Annotated[
         bool, Option("--with-results", help="Add the run's classes and alignments to the rows.")
@@ -58,6 +62,8 @@ def select(
             classes=",".join(classes) if classes else None,
             min_probability=min_probability,
             ranges=_ranges(ranges or []),
+            polygon=None if polygon is None else _corners(polygon),
+            axes=_pair("--axes", axes, "z1,z2"),
             invert=invert,
             with_results=with_results,
             index=index,
@@ -84,6 +90,22 @@ def describe(
 
     with shown_log(verbose):
         print(describe(particles, reading=reading, threads=threads))
+
+
+def _pair(option: str, text: str, example: str) -> tuple[str, str]:
+    first, _, second = (part.strip() for part in text.partition(","))
+    if not (first and second) or "," in second:
+        raise InputError(option, f"{text!r} is no pair", f"Write it as {example}")
+    return first, second
+
+
+def _corners(text: str) -> list[tuple[float, float]]:
+    example = "'0,0 1,0 0.5,2'"
+    pairs = [_pair("--polygon", word, example) for word in text.split()]
+    try:
+        return [(float(x), float(y)) for x, y in pairs]
+    except ValueError:
+        raise InputError("--polygon", "a corner is no number", f"Write it as {example}") from None
 
 
 def _ranges(texts: list[str]) -> dict[str, tuple[float | None, float | None]]:

@@ -3,9 +3,10 @@
 import logging
 import pickle
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,10 @@ from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RE
 from kindsort.output import PathArg, check_file, new_file, run_record
 from kindsort.particles.data.star import Star, decoded, unquoted
 from kindsort.particles.io.cryosparc import (
+    as_dataset,
     paths_in,
     read_records,
+    result_group,
     with_project_folder,
     write_records,
 )
@@ -33,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 _IN_STAR = {"class": "rlnClassNumber", "probability": "rlnMaxValueProbDistribution"}
 _KINDS = {".star": "star", ".cs": "cs", ".xmd": "xmd", ".sel": "xmd"}
-_ROWS_TO_TRY = 200
+_ROWS_TO_TRY, _MOST_CORNERS = 200, 1000
 Writer = Callable[[Path], object]
 
 
@@ -48,9 +51,17 @@ class Selection:
     """A second STAR file, if RELION cannot use the input's rows as they stand."""
     aside: int = 0
     """How many were left out because the run had set them aside."""
+    run: Path = Path()
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def to_dataset(self) -> Any:
+        """The chosen rows as a cryosparc-tools `Dataset`, if the run's input was cryoSPARC's."""
+        if not (given := self.run / INPUT_FOLDER / f"{AS_GIVEN}.cs").is_file():
+            cause = "its input was no .cs file or Dataset"
+            raise InputError(self.run, cause, "Write a STAR file, and import that")
+        return as_dataset(read_records(given)[self.rows])
 
 
 @checked_arguments
@@ -61,6 +72,8 @@ def select(
     classes: Iterable[int] | str | None = None,
     min_probability: float | None = None,
     ranges: Mapping[str, tuple[float | None, float | None]] | None = None,
+    polygon: Sequence[tuple[float, float]] | None = None,
+    axes: tuple[str, str] = ("z1", "z2"),
     invert: bool = False,
     with_results: bool = False,
     index: PathArg | None = None,
@@ -73,7 +86,9 @@ def select(
     Class 0, the particles that a run set aside, is left out unless `classes` names it.
     A particle must meet every condition; `invert` takes all the others. `ranges` gives the lowest
     and highest value of columns of particles.csv or the STAR file, as {"z1": (0.5, None)}.
-    `output` ends in .star, or in .cs or .xmd if the input did. `with_results` adds the run's
+    `polygon` lists the corners of an outline to keep, in the two columns that `axes` names.
+    `output` ends in .star, or in .cs or .xmd if the input did; a .cs gets its .csg beside it.
+    `with_results` adds the run's
     classes and alignments to a STAR file. `index` names a file of row numbers: .txt, or .pkl for
     cryoDRGN's --ind. Given the `run_id` in a report, the folder of any other run is refused.
     """
@@ -101,9 +116,12 @@ def select(
         values = source.column(name)
         chosen &= (low <= values) & (values <= high)
         logger.info("%d remain with %s from %g to %g", chosen.sum(), name, low, high)
+    if polygon is not None:
+        chosen &= _inside(polygon, *map(source.column, axes))
+        logger.info("%d remain inside the polygon in %s and %s", chosen.sum(), *axes)
     rows = np.flatnonzero((chosen != invert) & ~aside)
     writers = [] if output is None else source.writers(Path(output), rows, with_results)
-    for_relion = writers[1][0] if writers[1:] else None
+    for_relion = next((path for path, _ in writers[1:] if path.suffix != ".csg"), None)
     if index is not None:
         writers.append((Path(index), _index_writer(Path(index), rows)))
     if writers and not len(rows):
@@ -114,7 +132,7 @@ def select(
         for path, write in writers:
             write(drafts.enter_context(new_file(path, overwrite=overwrite)))
     files = tuple(path for path, _ in writers)
-    return Selection(rows, source.count, files, for_relion, int(aside.sum()))
+    return Selection(rows, source.count, files, for_relion, int(aside.sum()), Path(run).absolute())
 
 
 class _Source:
@@ -163,8 +181,10 @@ class _Source:
         if kind == "cs":
             records = self._whole(read_records(given), given)[rows]
             stated = self._folder_to_state(paths_in(records, "blob/path", given)[0], path)
+            group = result_group(records, path.name).encode(errors="surrogateescape")
             return [
-                (path, lambda draft: write_records(draft, with_project_folder(records, stated)))
+                (path, lambda draft: write_records(draft, with_project_folder(records, stated))),
+                (path.with_suffix(".csg"), lambda draft: draft.write_bytes(group)),
             ]
         if kind == "xmd":
             return [self._star_writer(path, self._whole(read_xmipp(given), given)[rows], "image")]
@@ -238,6 +258,18 @@ def _in_classes(source: _Source, wanted: list[int]) -> np.ndarray:
         remedy = f"Give classes from {lowest:g} to {highest:g}"
         raise InputError(source.path, f"it has no class {unknown[0]}", remedy)
     return np.isin(classes, wanted)
+
+
+def _inside(polygon: Sequence[tuple[float, float]], x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """By the even-odd rule, as the report's states/region.js decides it."""
+    if not 3 <= len(polygon) <= _MOST_CORNERS:
+        cause = f"it has {len(polygon):,} corners"
+        raise InputError("--polygon", cause, f"Give 3 to {_MOST_CORNERS:,}")
+    inside = np.zeros(len(x), bool)
+    for (x0, y0), (x1, y1) in pairwise([polygon[-1], *polygon]):
+        if y0 != y1:
+            inside ^= ((y0 > y) != (y1 > y)) & (x < x0 + (y - y0) * (x1 - x0) / (y1 - y0))
+    return inside
 
 
 def _read_results(path: Path) -> dict[str, np.ndarray]:

@@ -12,6 +12,8 @@ from kindsort.particles.data.ctf import Ctf
 from kindsort.particles.data.images import StackImages
 from kindsort.particles.data.star import Star
 
+DATASET = "<dataset>.cs"
+"""The source of a set whose table was a cryosparc-tools `Dataset`, and no file."""
 _SHAPES = {
     "angles_degrees": (3,),
     "psi_degrees": (),
@@ -132,7 +134,8 @@ class ParticleSet:
     def files(self) -> list[Path]:
         """Every file that the set is read from."""
         stacks = self.stack_files
-        return [Path(self.source), *self.passthrough, *stacks] if stacks else []
+        table = [] if self.source == DATASET else [Path(self.source)]
+        return [*table, *self.passthrough, *stacks] if stacks else []
 
     @property
     def stack_files(self) -> list[Path]:

@@ -4,7 +4,9 @@ import json
 import re
 import warnings
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from kindsort.particles.io.star_parser import MOST_PARTICLES
 
 _COMPRESSED = b"\x95CSDAT"
 _BEST_LZ4_RATIO = 255
+_NUMBERED_SLOTS = {"alignments_class_": "alignments3D", "components_mode_": "components"}
+_GROUP_LAYOUT = "v4.4.1"
 PROJECT_FIELD = "kindsort/project_folder"
 
 
@@ -22,7 +26,10 @@ def read_records(path: Path) -> np.ndarray:
     """A .cs file's structured array."""
     with path.open("rb") as file:
         compressed = file.read(len(_COMPRESSED)) == _COMPRESSED
-    records = _decompressed(path) if compressed else mapped_array(path)
+    return checked_records(_decompressed(path) if compressed else mapped_array(path), path)
+
+
+def checked_records(records: np.ndarray, path: Path) -> np.ndarray:
     if records.ndim != 1 or "uid" not in (records.dtype.names or ()):
         raise InputError(
             path, "it is not a cryoSPARC table with a uid", "Give a particles .cs file"
@@ -37,6 +44,39 @@ def read_records(path: Path) -> np.ndarray:
 def write_records(path: Path, records: np.ndarray) -> None:
     with path.open("wb") as file, warnings.catch_warnings(action="ignore"):  # of long headers
         np.save(file, records, allow_pickle=False)
+
+
+def result_group(records: np.ndarray, name: str) -> str:
+    """The YAML of a .csg file, with which cryoSPARC imports the .cs file of this name beside it."""
+    fields = [field for field in records.dtype.names or () if field != PROJECT_FIELD]
+    lines = [f"created: {datetime.now(UTC)}", "group:", "  description: Chosen with kindsort"]
+    lines += ["  name: particles", "  title: Chosen particles", "  type: particle", "results:"]
+    for slot in sorted({field.partition("/")[0] for field in fields if "/" in field}):
+        kind = _NUMBERED_SLOTS.get(slot.rstrip("0123456789"), slot)
+        entries = {"metafile": f">{name}", "num_items": len(records), "type": f"particle.{kind}"}
+        lines.append(f"  {_yaml(slot)}:")
+        lines += [f"    {key}: {_yaml(value)}" for key, value in entries.items()]
+    return "\n".join([*lines, f"version: {_GROUP_LAYOUT}", ""])
+
+
+def _yaml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def as_dataset(records: np.ndarray) -> Any:
+    """The records as a cryosparc-tools `Dataset`, with cryoSPARC's own fields alone."""
+    return _dataset_class("to_dataset", "it needs cryosparc-tools")(
+        with_project_folder(records, None)
+    )
+
+
+def _dataset_class(source: str | Path, cause: str) -> Any:
+    try:
+        from cryosparc.dataset import Dataset
+    except ImportError:
+        remedy = "Install the reader with: pip install 'kindsort[cryosparc]'"
+        raise InputError(source, cause, remedy) from None
+    return Dataset
 
 
 def read_joined(path: Path, given: Sequence[Path]) -> tuple[np.ndarray, tuple[Path, ...]]:
@@ -123,14 +163,10 @@ def _has_rows(path: Path) -> bool:
 
 
 def _decompressed(path: Path) -> np.ndarray:
-    try:
-        from cryosparc.dataset import Dataset
-    except ImportError:
-        remedy = "Install the reader with: pip install 'kindsort[cryosparc]'"
-        raise InputError(path, "it is a compressed .cs file", remedy) from None
+    dataset = _dataset_class(path, "it is a compressed .cs file")
     try:
         _check_sizes(path)
-        return np.asarray(Dataset.load(path).to_records(fixed=True))
+        return np.asarray(dataset.load(path).to_records(fixed=True))
     except Exception as error:  # the library wraps some faults and lets others through
         cause = f"it is not a whole compressed .cs file ({str(error)[:100]})"
         raise InputError(path, cause, "Copy or export it again") from None

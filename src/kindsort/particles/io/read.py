@@ -2,9 +2,11 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from kindsort.arguments import checked_arguments
 from kindsort.errors import InputError
 from kindsort.output import PathArg
 from kindsort.particles.data.images import StackImages, require_finite
-from kindsort.particles.data.particle_set import ParticleSet, as_numbers
+from kindsort.particles.data.particle_set import DATASET, ParticleSet, as_numbers
 from kindsort.particles.data.stack import require_box
 from kindsort.particles.data.star import Star
 from kindsort.particles.io.provenance import refined_as_phase_flipped
@@ -32,7 +34,14 @@ from kindsort.particles.io.stack_files import (
 from kindsort.particles.io.star_parser import MOST_PARTICLES
 from kindsort.particles.io.values import PHASE_FLIPPED
 
-ParticlesArg = ParticleSet | np.ndarray | Sequence[np.ndarray] | PathArg
+
+class Dataset(Protocol):
+    """That of cryosparc-tools, which need not be installed."""
+
+    def to_records(self, fixed: bool) -> Any: ...
+
+
+ParticlesArg = ParticleSet | Dataset | np.ndarray | Sequence[np.ndarray] | PathArg
 
 
 @checked_arguments
@@ -42,6 +51,7 @@ def read_particles(
     pixel_size: float | None = None,
     passthrough: PathArg | Sequence[PathArg] | None = None,
     phase_flipped: bool = False,
+    project_folder: PathArg | None = None,
     missing: list[InputError] | None = None,
 ) -> ParticleSet:
     """Open a STAR, .cs or Xmipp table, a stack, a folder of images or (n, box, box) numbers.
@@ -49,9 +59,18 @@ def read_particles(
     Pixels are not read yet. `pixel_size`, in Angstrom, overrides the input's. `passthrough` names
     .cs files to join, if they are not beside the input. `phase_flipped` says so of images whose
     table does not. Given a `missing` list, lost stacks are noted there instead of raised.
+    A cryosparc-tools `Dataset` will also do; its stacks' paths start at `project_folder`.
     """
     if pixel_size is not None and not 0.01 <= pixel_size <= 1000:
         raise InputError("--pixel-size", f"{pixel_size:g} is no pixel size", "Give it in Angstrom")
+    if isinstance(source, getattr(sys.modules.get("cryosparc.dataset"), "Dataset", ())):
+        if passthrough:
+            raise InputError(DATASET, "it takes no passthrough", "Join the two with innerjoin")
+        particles = _from_dataset(source, project_folder, pixel_size, missing)
+        assert particles.table
+        return _phase_flipped(particles, particles.table) if phase_flipped else particles
+    if project_folder is not None:
+        raise InputError("project_folder", "it is for a cryoSPARC Dataset", "Leave it out")
     if isinstance(source, ParticleSet):
         if pixel_size not in (None, source.pixel_size_angstrom) or passthrough or phase_flipped:
             remedy = "Give the options for reading it to read_particles"
@@ -93,6 +112,21 @@ def read_particles(
     if phase_flipped or refined_as_phase_flipped(path):
         particles = _phase_flipped(particles, table)
     return replace(particles, original=original, passthrough=joined)
+
+
+def _from_dataset(
+    dataset: Any, project: PathArg | None, pixel_size: float | None, missing: list | None
+) -> ParticleSet:
+    from kindsort.particles.io.cryosparc import checked_records
+    from kindsort.particles.io.cryosparc_table import cryosparc_table
+
+    if not len(dataset):
+        raise InputError(DATASET, "it has no particles", "Load an output that has some")
+    records = checked_records(np.asarray(dataset.to_records(fixed=True)), Path(DATASET))
+    table = cryosparc_table(Path(DATASET), records)
+    if project is not None:
+        table = replace(table, project_folder=Path(project).absolute())
+    return replace(particles_of(table, pixel_size, missing=missing), original=records)
 
 
 def stack_table(

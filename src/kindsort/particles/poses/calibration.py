@@ -7,9 +7,15 @@ from kindsort.engine.held import HeldChunks
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import Slices, interleaved, projectable
-from kindsort.particles.poses.images import Images, Whitening
+from kindsort.particles.poses.images import Images, Whitening, predicted
 
-PADDING = 2.0
+PADDING = 1.5
+
+
+def on_grid(grid: Grid, centred: np.ndarray, diameter: float) -> np.ndarray:
+    """A centred map as a volume of unit deviation, within the particle's sphere."""
+    volume = grid.from_map(centred.astype(np.float32)) * grid.sphere(0.55 * diameter)
+    return (volume / max(volume.std(), 1e-30)).astype(np.float32)
 
 
 def shell_gains(
@@ -42,9 +48,9 @@ def filtered(grid: Grid, volume: np.ndarray, gains: np.ndarray) -> np.ndarray:
     return grid.inverse(grid.forward(volume) * weights.astype(np.float32))
 
 
-def peak_signal(grid: Grid, volume: np.ndarray, whitening: Whitening) -> float:
+def peak_signal(grid: Grid, volume: np.ndarray, whitening: Whitening, max_shell: int) -> float:
     """The largest share of any shell's power that the volume's slices would account for."""
-    disc, shells = half_disc(grid.box, whitening.max_shell), slice(whitening.max_shell + 1)
+    disc, shells = half_disc(grid.box, whitening.max_shell), slice(max_shell + 1)
     power = grid.shell_sums(np.abs(grid.forward(volume)) ** 2) / np.maximum(grid.shell_sizes(), 1)
     return float((power[shells] * disc.shell_means(whitening.transfer**2)[shells])[2:].max() / 2)
 
@@ -61,8 +67,5 @@ def _products(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(m,) sums of image times slice, and of the slice squared."""
     slices = images.slices(half_disc(grid.box, max_shell), rotations, shifts_pixels)
-    model = namespace(volumes).zeros(slices.values.shape, np.complex64)
-    Slices(model, slices.ctf, slices.rotations, slices.kx, slices.ky).subtract(
-        grid, volumes, -members
-    )
+    model = predicted(slices, grid, volumes, members)
     return (slices.values * model.conj()).real.sum(0, float), (np.abs(model) ** 2).sum(0, float)

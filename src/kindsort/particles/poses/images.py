@@ -1,6 +1,6 @@
 """The particles' whitened transforms, held for many passes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from kindsort.engine.device_arrays import namespace
 from kindsort.engine.held import HeldChunks
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.disc import Disc, half_disc
+from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import Slices, kernels_for
 from kindsort.particles.preprocess.scaling import scaled_spectra
 
@@ -54,6 +55,13 @@ class Images(NamedTuple):
         return Slices(values, ctf, axes, disc.kx, disc.ky)
 
 
+def predicted(slices: Slices, grid: Grid, volumes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """(n, m) what interleaved volumes, in (n, k) shares, would give in place of these images."""
+    values = namespace(volumes).zeros(slices.values.shape, np.complex64)
+    replace(slices, values=values).subtract(grid, volumes, -shares)
+    return values
+
+
 @dataclass(frozen=True)
 class Whitening:
     """All the images' power is taken for noise, so that no misfit can count for much."""
@@ -64,13 +72,14 @@ class Whitening:
     """(m,) for the samples of the disc."""
     transfer: np.ndarray
     """(m,) the root mean square of the whitened CTF."""
+    sign: int = 1
+    """-1 makes dark particles bright."""
 
     @classmethod
     def of(cls, engine: Engine, particles: ParticleSet, max_shell: int) -> Self:
         """Measured on a sample spread over the set."""
-        sample = particles[:: -(-len(particles) // _SAMPLE_FOR_NOISE)]
-        parts = [sample[rows] for rows in row_ranges(len(sample), 250)]
-        power, squared_ctf = engine.sum(_powers, parts, max_shell=max_shell)
+        sample = spread_sample(particles, _SAMPLE_FOR_NOISE)
+        power, squared_ctf = engine.sum(_powers, _chunks(sample), max_shell=max_shell)
         disc = half_disc(particles.box, max_shell)
         noise = disc.shell_means(power) / (2 * len(sample))
         # What a filter has emptied is not raised again, and normalisation has changed the mean.
@@ -78,10 +87,25 @@ class Whitening:
         transfer = weights * np.sqrt(squared_ctf / len(sample) + 1e-4)
         return cls(particles.box, max_shell, weights, transfer)
 
-    def held(self, engine: Engine, particles: ParticleSet, chunk_size: int) -> HeldChunks:
+    def held(self, engine: Engine, particles: ParticleSet) -> HeldChunks:
         """The particles as chunks of `Images`."""
-        parts = [particles[rows] for rows in row_ranges(len(particles), chunk_size)]
-        return HeldChunks.of(engine, _whitened, parts, whitening=self)
+        return HeldChunks.of(engine, _whitened, _chunks(particles), whitening=self)
+
+    def gathered(self, engine: Engine, particles: ParticleSet) -> Images:
+        """A small set in one piece, on the host."""
+        parts = engine.map(_whitened, _chunks(particles), whitening=self)
+        return Images(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def spread_sample(particles: ParticleSet, count: int) -> ParticleSet:
+    """At most `count` particles, evenly spaced through the set."""
+    return particles[np.linspace(0, len(particles) - 1, min(count, len(particles))).astype(int)]
+
+
+def _chunks(particles: ParticleSet) -> list[ParticleSet]:
+    """Large enough to outweigh the volumes that come with each, whatever the thread count."""
+    size = int(np.clip(len(particles) // 8, 250, 2000))
+    return [particles[rows] for rows in row_ranges(len(particles), size)]
 
 
 def _spectra(particles: ParticleSet, max_shell: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,4 +127,4 @@ def _whitened(particles: ParticleSet, *, whitening: Whitening) -> Images:
     magnifications = particles.magnifications
     if magnifications is None:
         magnifications = np.tile(np.eye(2), (len(particles), 1, 1))
-    return Images(values * weights, ctf * weights, magnifications.astype(float))
+    return Images(values * (weights * whitening.sign), ctf * weights, magnifications.astype(float))

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kindsort.engine.device_arrays import constant, namespace
+from kindsort.engine.device_arrays import batch_size, constant, namespace
 from kindsort.engine.held import HeldChunks
 from kindsort.particles.data.geometry import euler_angles
-from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.poses.images import Images, Whitening
@@ -29,6 +29,7 @@ ANGLE_STEP_PERIODS, SHIFT_STEP_PERIODS = 0.75, 0.38
 SHIFT_REACH_SIGMAS = 2.6
 # The local search: how many candidates, at what multiple of the scan's limit, for how many steps.
 _STAGES = ((8, 1.3, 2), (4, 1.8, 2), (2, np.inf, 4))
+_IMAGES_AT_ONCE = 250
 _SAME_POSE_RADIANS = np.radians(8)
 
 
@@ -108,11 +109,24 @@ class Matcher:
     def match(self, data: HeldChunks, given: np.ndarray | None = None) -> Matches:
         """Search chunks of `Images`. Their (n, 3, 3) `given` rotations are candidates too."""
         starts = [None if given is None else given[rows] for rows in data.rows]
-        parts = data.map(match_images, starts, matcher=self)
-        return Matches(*map(np.concatenate, zip(*parts, strict=True)))
+        return joined(data.map(match_images, starts, matcher=self))
 
 
 def match_images(images: Images, given: np.ndarray | None, *, matcher: Matcher) -> Matches:
+    disc = half_disc(matcher.grid.box, matcher.max_shell)
+    return joined(
+        [
+            _match(images.rows(rows, disc), None if given is None else given[rows], matcher)
+            for rows in row_ranges(len(images.values), batch_size(_IMAGES_AT_ONCE, 4))
+        ]
+    )
+
+
+def joined(parts: list[Matches]) -> Matches:
+    return Matches(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _match(images: Images, given: np.ndarray | None, matcher: Matcher) -> Matches:
     found = [_peaks(images, given, matcher, index) for index in range(len(matcher.volumes))]
     every = Fits(*(np.stack(parts, 1) for parts in zip(*found, strict=True)))
     rows, maps = np.arange(len(every.scores)), every.scores.max(2).argmax(1)

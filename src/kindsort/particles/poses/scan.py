@@ -14,7 +14,7 @@ import numpy as np
 
 from kindsort.engine.device_arrays import batch_size, constant, namespace, on_host
 from kindsort.particles.data.particle_set import row_ranges
-from kindsort.particles.fourier.disc import half_disc
+from kindsort.particles.fourier.disc import Disc, half_disc
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import Slices, interleaved, projectable
 from kindsort.particles.poses.images import Images, Whitening
@@ -54,9 +54,7 @@ class Templates:
     ) -> Self:
         disc = half_disc(grid.box, max_shell)
         transfer = np.maximum(whitening.transfer[: len(disc)], 1e-9).astype(np.float32)
-        values = np.zeros((len(rotations), len(disc)), np.complex64)
-        slices = Slices(values, np.tile(transfer, (len(values), 1)), rotations, disc.kx, disc.ky)
-        slices.subtract(grid, interleaved([projectable(grid, volume)]), -np.ones((len(values), 1)))
+        values = slices_of(grid, volume, rotations, disc, transfer)
         rings = np.eye(disc.shell.max() + 1, dtype=np.float32)[disc.shell]
         bases, components, powers = [], [], 0
         for part in (values.real.copy(), values.imag.copy()):
@@ -71,6 +69,19 @@ class Templates:
         means = rings / np.maximum(rings.T @ transfer**2, 1e-12)
         arrays = tuple(bases), tuple(components), means, np.asarray(powers)
         return cls(grid.box, max_shell, rotations, *arrays)
+
+
+def slices_of(
+    grid: Grid, volume: np.ndarray, rotations: np.ndarray, disc: Disc, transfer: np.ndarray
+) -> np.ndarray:
+    """(N, m) a volume's slices under one (m,) transfer function."""
+    values = np.zeros((len(rotations), len(disc)), np.complex64)
+    ctf = np.tile(transfer.astype(np.float32), (len(values), 1))
+    volumes = interleaved([projectable(grid, volume)])
+    Slices(values, ctf, rotations, disc.kx, disc.ky).subtract(
+        grid, volumes, -np.ones((len(values), 1))
+    )
+    return values
 
 
 class Table(NamedTuple):

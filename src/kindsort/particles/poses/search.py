@@ -9,15 +9,12 @@ from kindsort.engine import Engine
 from kindsort.particles.data.geometry import rotation_matrices
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.fourier.grid import Grid
-from kindsort.particles.poses.calibration import PADDING, filtered, peak_signal, shell_gains
-from kindsort.particles.poses.images import Whitening
-from kindsort.particles.poses.likelihood import Priors
+from kindsort.particles.poses.calibration import PADDING, filtered, on_grid, peak_signal, shell_gains
+from kindsort.particles.poses.images import Whitening, spread_sample
+from kindsort.particles.poses.likelihood import USUAL_SHIFT_SIGMA, Priors
 from kindsort.particles.poses.matching import Matcher, Matches
 from kindsort.particles.preprocess.survey import survey_of
 
-USUAL_SHIFT_SIGMA = 0.05
-"""Of the diameter: how far off centre a pick usually is, along each axis."""
-CHUNK_SIZE = 250
 _SAMPLE_TRUSTED, _SAMPLE_SEARCHED = 1000, 300
 
 
@@ -42,15 +39,15 @@ def search_poses(
     priors = Priors(USUAL_SHIFT_SIGMA * diameter * box)
     typical = particles if trusted is None else trusted
     whitening = Whitening.of(engine, typical, max_shell)
-    sample = typical[:: -(-len(typical) // (_SAMPLE_TRUSTED if trusted else _SAMPLE_SEARCHED))]
-    data = whitening.held(engine, sample, CHUNK_SIZE)
+    sample = spread_sample(typical, _SAMPLE_TRUSTED if trusted else _SAMPLE_SEARCHED)
+    data = whitening.held(engine, sample)
 
     def matcher(volumes: list[np.ndarray], priors: Priors) -> Matcher:
         return Matcher.of(
             grid, volumes, whitening, diameter=diameter, max_shell=max_shell, priors=priors
         )
 
-    scale = max(peak_signal(grid, volume, whitening) for volume in volumes) ** -0.5 / 2
+    scale = max(peak_signal(grid, volume, whitening, max_shell) for volume in volumes) ** -0.5 / 2
     if trusted is None:
         scale *= survey_of(engine, particles, diameter * box / 2).sign
     volumes = [volume * np.float32(scale) for volume in volumes]
@@ -65,10 +62,6 @@ def search_poses(
     volumes = [filtered(grid, volume, gains) for volume in volumes]
     angles = particles.angles_degrees
     given = None if angles is None else rotation_matrices(angles)
-    return matcher(volumes, priors).match(whitening.held(engine, particles, CHUNK_SIZE), given)
+    return matcher(volumes, priors).match(whitening.held(engine, particles), given)
 
 
-def on_grid(grid: Grid, centred: np.ndarray, diameter: float) -> np.ndarray:
-    """A centred map as a volume of unit deviation, within the particle's sphere."""
-    volume = grid.from_map(centred.astype(np.float32)) * grid.sphere(0.55 * diameter)
-    return (volume / max(volume.std(), 1e-30)).astype(np.float32)

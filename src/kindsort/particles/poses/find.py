@@ -1,0 +1,157 @@
+"""From bare picks to poses: the whole schedule."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kindsort.engine import Engine
+from kindsort.errors import InputError
+from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.poses.calibration import on_grid
+from kindsort.particles.poses.halves import HalfMaps, Refinement
+from kindsort.particles.poses.images import Whitening, spread_sample
+from kindsort.particles.poses.likelihood import Priors
+from kindsort.particles.poses.matching import SCAN_CYCLES, joined
+from kindsort.particles.poses.start import Starter, last_shell
+from kindsort.particles.poses.starts import Starts, best_start
+from kindsort.particles.poses.validation import prediction_significance
+from kindsort.particles.preprocess.survey import survey_of
+
+log = logging.getLogger(__name__)
+
+_SAMPLE_FOR_STARTS, _SAMPLE_FOR_MAPS = 4000, 3000
+_SURVEY_MARGIN = 1.2  # the mean of uncentred picks hides the ends of a long molecule
+_MOLECULE_ABOVE = 5.0  # deviations
+_SYMMETRIC_ABOVE = 0.8
+
+
+@dataclass(frozen=True)
+class FoundPoses:
+    particles: ParticleSet
+    """All of them, junk too, each at its best pose."""
+    starts: int
+    agreeing_starts: int
+    """How many of those found the map that was kept."""
+    from_reference: bool
+    significance: float
+    """Of the poses' prediction of frequencies that they were not fitted to, in deviations."""
+    error_degrees: float
+    """The median that the likelihood's curvature implies."""
+    warnings: tuple[str, ...]
+    doubt: str | None
+    """Why the poses cannot be trusted, and what to try."""
+
+
+def find_poses(
+    engine: Engine,
+    particles: ParticleSet,
+    *,
+    symmetry: str = "C1",
+    diameter: float | None = None,
+    max_shell: int = 32,
+    references: Sequence[np.ndarray] = (),
+    seed: int = 0,
+) -> FoundPoses:
+    """The poses of the commonest molecule. Given angles are ignored, and given origins are used.
+
+    `diameter` is in box widths, and is measured unless given. `references` are centred, bright
+    maps that span the images' width.
+    """
+    symmetry = symmetry.upper()
+    max_shell = min(max_shell, (particles.box - 1) // 2)
+    with engine.stage("Finding a starting map", 7):
+        survey = survey_of(engine, particles, diameter and diameter * particles.box / 2)
+        whitening = replace(Whitening.of(engine, particles, max_shell), sign=survey.sign)
+        width = diameter or min(_SURVEY_MARGIN * 2 * survey.radius_pixels / particles.box, 0.9)
+        shell = min(round(last_shell(width, symmetry)) + 1, max_shell)
+        images = whitening.gathered(engine, spread_sample(particles, _SAMPLE_FOR_STARTS))
+        starter = Starter(images, whitening, width, symmetry, shell)
+        volumes = [on_grid(starter.grid, reference, width) for reference in references]
+        starts = best_start(engine, starter, volumes, seed)
+    priors = Priors(starts.best.shift_sigma_pixels)
+    maps = HalfMaps(starts.grid, [starts.best.volume] * 2, width, shell, priors)
+    rows = _half_sets(particles)
+
+    def refined(count: int, maps: HalfMaps, scan_cycles: float, rounds: int) -> Refinement:
+        data = [whitening.held(engine, spread_sample(particles[half], count)) for half in rows]
+        refinement = Refinement.searched(data, whitening, maps, scan_cycles)
+        for _ in range(rounds):
+            refinement = refinement.iterated(diameter)
+        return refinement
+
+    # Symmetry leaves fewer views to search, and less to see at a coarse resolution.
+    cycles = last_shell(1, symmetry)
+    with engine.stage("Refining the map", 30):
+        refinement = refined(_SAMPLE_FOR_MAPS // 2, maps, min(cycles, SCAN_CYCLES + 3) - 1, 4)
+        significance = prediction_significance(refinement)
+    log.info("The poses predict a hidden ring by %.1f deviations", significance)
+    _require_molecule(particles.source, significance, starts, symmetry)
+    with engine.stage("Finding every pose", 22):
+        refinement = refined(len(particles), refinement.maps, cycles, 3)
+    order = np.concatenate(rows).argsort()
+    matches, trust = joined(refinement.matches).rows(order), np.concatenate(refinement.trust())
+    warnings, doubt = _remarks(starts, bool(volumes))
+    return FoundPoses(
+        matches.applied_to(particles),
+        len(starts.agreements) + 1,
+        starts.agreeing,
+        starts.from_reference,
+        significance,
+        float(np.median(matches.errors_degrees[trust[order] >= 0.5])),
+        warnings,
+        doubt,
+    )
+
+
+def mirrored(particles: ParticleSet) -> ParticleSet:
+    """The poses of the other hand, which fit the images just as well.
+
+    The map is inverted through its centre, which leaves every group's axes where they are.
+    """
+    assert particles.angles_degrees is not None
+    angles = particles.angles_degrees.copy()
+    angles[:, 2] = angles[:, 2] % 360 - 180
+    return replace(particles, angles_degrees=angles, psi_degrees=angles[:, 2])
+
+
+def _half_sets(particles: ParticleSet) -> list[np.ndarray]:
+    """The rows of each. A table may hold only one of its half sets."""
+    halves = particles.halves
+    if not 0.2 < halves.mean() < 0.8:
+        halves = particles.image_ids % 2
+    return [np.flatnonzero(halves == half) for half in (0, 1)]
+
+
+def _require_molecule(source: str, significance: float, starts: Starts, symmetry: str) -> None:
+    if starts.symmetric_share < _SYMMETRIC_ABOVE and significance > _MOLECULE_ABOVE:
+        cause = f"a map without symmetry fits the particles much better than any with {symmetry}"
+        raise InputError("--symmetry", cause, "Check the group, or leave the option out")
+    if significance < _MOLECULE_ABOVE:
+        raise InputError(
+            source,
+            "no molecule was found: the best poses predict nothing of the images that they were"
+            " not fitted to, so the images are noise, too faint, or alike from every side",
+            "Look at them with classify2d, keep the clear classes, and check --diameter",
+        )
+
+
+def _remarks(starts: Starts, had_references: bool) -> tuple[tuple[str, ...], str | None]:
+    """The warnings and the doubt."""
+    warnings, doubt = [], None
+    if had_references and not starts.from_reference:
+        warnings.append(
+            "The reference led to a worse map than a start from nothing did, and was not used."
+        )
+    if not starts.from_reference:
+        warnings.append(
+            "Images cannot tell a molecule from its mirror image, so the maps' hand is arbitrary."
+            " --flip-hand gives the other."
+        )
+        if starts.agreeing < 2:
+            doubt = (
+                f"no two of {len(starts.agreements) + 1} starts led to the same map, so the poses"
+                " may be wrong. Keep the clear classes of classify2d, or give --reference"
+            )
+    return tuple(warnings), doubt

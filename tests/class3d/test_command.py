@@ -71,7 +71,7 @@ def with_nan(folder):
 @pytest.mark.parametrize(
     ("damage", "options", "message"),
     [
-        (without_poses, {}, "particles.star: it has no poses"),
+        (without_poses, {"poses": "keep"}, "particles.star: it has no poses"),
         (lambda folder: (folder / "particles.mrcs").unlink(), {}, "particles.mrcs is missing"),
         (cut_stack, {}, "particles.mrcs: it is too short"),
         (with_nan, {}, "particles.mrcs: image 42 has NaN"),
@@ -126,10 +126,10 @@ def test_a_2d_runs_table_is_not_taken_for_3d_poses(tmp_path):
     made = kindsort.simulate(tmp_path / "set", particles=100, box=32, snr=1)
     kindsort.classify2d(made.star, tmp_path / "views", classes=1)
     with pytest.raises(kindsort.InputError, match="no poses"):
-        kindsort.classify3d((tmp_path / "views/particles.star").rename(tmp_path / "set/copy.star"))
+        kindsort.classify3d((tmp_path / "views/particles.star").rename(tmp_path / "set/copy.star"), poses="keep")
     (tmp_path / "set/copy.star").rename(tmp_path / "views/particles.star")
     kindsort.select(tmp_path / "views", tmp_path / "set" / "2d.star", with_results=True)
     with pytest.raises(kindsort.InputError, match="no poses"):
-        kindsort.classify3d(tmp_path / "set" / "2d.star")
+        kindsort.classify3d(tmp_path / "set" / "2d.star", poses="keep")
     kindsort.select(tmp_path / "views" / "particles.star", tmp_path / "set" / "rows.star")
     assert kindsort.read_particles(tmp_path / "set" / "rows.star").angles_degrees is None

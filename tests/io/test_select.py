@@ -194,7 +194,7 @@ def test_describe(project, command):
     assert (found.particles, found.box, found.pixel_size_angstrom) == (300, 32, project.pixel)
     assert found.contrast == "bright" and not any(found.obstacles.values())
     dark = kindsort.describe(-project.images)
-    assert dark.contrast == "dark" and "no poses" in dark.obstacles["classify3d"]
+    assert dark.contrast == "dark" and "no pixel size" in dark.obstacles["classify3d"]
     assert dark.obstacles["classify2d"] is None
     project.stack.unlink()
     text = command("describe", project.star).stdout

@@ -50,7 +50,7 @@ def test_a_2d_alignment_is_still_not_taken_for_3d_poses():
     kindsort.apply_lvq("run_2d/particles.star", "lvq_with_ctf", "labelled")
     for run in ("run_2d", "labelled"):
         with pytest.raises(kindsort.InputError, match="no poses"):
-            kindsort.classify3d(f"{run}/particles.star", classes=2)
+            kindsort.classify3d(f"{run}/particles.star", classes=2, poses="keep")
 
 
 def test_an_lvq_model_gives_the_same_labels_and_may_replace_a_run():

@@ -30,14 +30,19 @@ _FROM_DATA = "from the data"
 
 @flat_options(annotations=SHARED_OPTIONS)
 def classify3d(
-    particles: Annotated[
-        Path, Argument(help="Particles with poses and CTF, such as run_data.star.")
-    ],
+    particles: Annotated[Path, Argument(help="Particles with CTF, posed or freshly picked.")],
     output: Output,
     classes: Annotated[int | None, Option(help="Classes to make.", show_default=_FROM_DATA)] = None,
     mask: Annotated[Path | None, Option(help="Sort by this region alone (MRC, 0 to 1).")] = None,
     method: Annotated[str, Option(help="default, or the published bootstrap.")] = "default",
     symmetry: Annotated[str, Option(help="Point group that every state has.")] = "C1",
+    poses: Annotated[
+        str, Option(help="keep or search.", show_default="search if the table has none")
+    ] = "auto",
+    reference: Annotated[
+        list[Path] | None, Option(help="A map to start the search from; may be repeated.")
+    ] = None,
+    flip_hand: Annotated[bool, Option("--flip-hand", help="Mirror the poses and maps.")] = False,
     reading: ReadOptions = DEFAULT_READING,
     no_ctf: Annotated[bool, Option("--no-ctf", help="Accept a table without CTF.")] = False,
     diameter: Diameter = None,
@@ -51,7 +56,7 @@ def classify3d(
     overwrite: Overwrite = False,
     verbose: Verbose = False,
 ) -> None:
-    """Sort cryo-EM particles with known poses into their 3D states."""
+    """Sort cryo-EM particles into their 3D states, finding their poses if need be."""
     from kindsort.jobs.classify3d import classify3d
 
     with progress_bars() as progress, shown_log(verbose):
@@ -62,6 +67,9 @@ def classify3d(
             mask=mask,
             method=method,
             symmetry=symmetry,
+            poses=poses,
+            reference=reference or (),
+            flip_hand=flip_hand,
             reading=reading,
             no_ctf=no_ctf,
             diameter=diameter,
@@ -80,6 +88,8 @@ def classify3d(
     )
     if counts := states.aside_counts:
         print(f"Set aside as class 0: {', '.join(f'{n:,} {why}' for why, n in counts.items())}.")
+    if states.pose_search:
+        print(states.pose_search.summary)
     print(states.verdict)
     for warning in states.warnings:
         print(f"Warning: {warning}")

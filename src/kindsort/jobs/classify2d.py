@@ -8,7 +8,12 @@ import numpy as np
 from kindsort.engine import Progress, no_progress
 from kindsort.errors import InputError, require_choice
 from kindsort.jobs.particle_run import engine_for, particle_record
-from kindsort.jobs.particle_tables import check_output, require_unmirrored, write_particles
+from kindsort.jobs.particle_tables import (
+    check_output,
+    origin_columns,
+    require_unmirrored,
+    write_particles,
+)
 from kindsort.learn.som_grid import SomGrid
 from kindsort.options import (
     DEFAULT_COMPUTE,
@@ -22,7 +27,6 @@ from kindsort.particles.class2d.classify import Views, classify, usual_class_cou
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.io.mrc import write_mrc
 from kindsort.particles.io.read import ParticlesArg, read_particles
-from kindsort.particles.io.values import ORIGINS, PIXEL_ORIGINS
 from kindsort.report.classify2d import write_report
 
 FEWEST_PARTICLES, MOST_CLASSES = 20, 400
@@ -146,25 +150,12 @@ def class_table(views: Views) -> dict[str, Any]:
     }
 
 
-def _pose_columns(particles: ParticleSet, views: Views) -> dict[str, np.ndarray]:
-    """The angle, and the origins in each form that the input has or else in its layout's own."""
-    assert particles.table
-    given, pixel = particles.table.particles, particles.pixel_size_angstrom
-    columns = {"rlnAnglePsi": views.psi_degrees}
-    modern = pixel and "optics" in particles.table.blocks and "rlnOriginX" not in given
-    if pixel and (modern or ORIGINS[0] in given):
-        columns |= zip(ORIGINS, views.origins_pixels.T * pixel, strict=True)
-    if "rlnOriginX" in given or len(columns) == 1:
-        zoom = getattr(particles.images, "zoom", 1)
-        columns |= zip(PIXEL_ORIGINS, views.origins_pixels.T / zoom, strict=True)
-    return columns
-
-
 def _write(
     folder: Path, output: PathArg, particles: ParticleSet, views: Views, aligned: bool
 ) -> None:
     assert particles.table
-    poses, pixel = _pose_columns(particles, views), views.pixel_size_angstrom
+    poses = {"rlnAnglePsi": views.psi_degrees} | origin_columns(particles, views.origins_pixels)
+    pixel = views.pixel_size_angstrom
     if not aligned:
         poses = {label: poses[label] for label in poses if label not in particles.table.particles}
     row, column = np.divmod(views.classes - 1, views.grid.columns)

@@ -1,6 +1,7 @@
-"""Particles with poses in; their states, maps and report out."""
+"""Particles in; their states, maps and report out."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from kindsort.engine import Progress, no_progress
 from kindsort.jobs.particle_run import engine_for, particle_record
-from kindsort.jobs.particle_tables import check_output, write_particles
+from kindsort.jobs.particle_tables import check_output, pose_columns, write_particles
 from kindsort.options import (
     DEFAULT_COMPUTE,
     DEFAULT_READING,
@@ -23,7 +24,7 @@ from kindsort.particles.class3d.classify import classify
 from kindsort.particles.class3d.memory import writing_bytes
 from kindsort.particles.class3d.result import States
 from kindsort.particles.class3d.settings import Settings3D, check
-from kindsort.particles.io.mask import read_mask
+from kindsort.particles.io.mask import read_mask, read_reference
 from kindsort.particles.io.mrc import write_mrc
 from kindsort.particles.io.read import ParticlesArg, read_particles
 from kindsort.report.states import write_report
@@ -38,6 +39,9 @@ def classify3d(
     mask: PathArg | np.ndarray | None = None,
     method: str = "default",
     symmetry: str = "C1",
+    poses: str = "auto",
+    reference: PathArg | np.ndarray | Sequence[PathArg | np.ndarray] = (),
+    flip_hand: bool = False,
     reading: ReadOptions = DEFAULT_READING,
     no_ctf: bool = False,
     diameter: float | None = None,
@@ -49,7 +53,10 @@ def classify3d(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> States:
-    """Sort particles with known poses into their structural states.
+    """Sort particles into their structural states.
+
+    `poses` is "keep", "search", or "auto", which searches if the input has none. A search starts
+    from nothing, and from any `reference` maps. `flip_hand` mirrors the poses and so the maps.
 
     The number of `classes`, the `diameter` and the finest `resolution` to sort by are worked out
     unless given; lengths are in Angstrom. `mask`, a map of the particles' box, limits the sorting
@@ -58,15 +65,29 @@ def classify3d(
     """
     found = read_particles(particles, **vars(reading))
     settings = Settings3D(
-        classes, method, symmetry, diameter, resolution, volumes, eigenvolumes, seed, no_ctf
+        classes,
+        method,
+        symmetry,
+        diameter,
+        resolution,
+        volumes,
+        eigenvolumes,
+        seed,
+        no_ctf,
+        poses,
+        flip_hand,
     )
-    check(found, settings)
+    given = (
+        [reference] if isinstance(reference, str | os.PathLike | np.ndarray) else list(reference)
+    )
+    check(found, settings, masked=mask is not None, references=len(given))
+    references = [read_reference(one, found) for one in given]
     region = None if mask is None else read_mask(mask, found)
-    mask_files = [Path(mask)] if isinstance(mask, str | Path) else []
+    map_files = [Path(one) for one in (mask, *given) if isinstance(one, str | Path)]
     if output is not None:
-        check_output(output, found, overwrite=overwrite, others=mask_files)
+        check_output(output, found, overwrite=overwrite, others=map_files)
     with engine_for(found, compute, progress, output) as engine:
-        states = replace(classify(engine, found, settings, region), mask=region)
+        states = replace(classify(engine, found, settings, region, references), mask=region)
         if output is None:
             return states
         states = replace(states, report=Path(output) / "report.html")
@@ -78,7 +99,7 @@ def classify3d(
             engine,
             settings=vars(settings),
             found=_findings(states),
-            others=mask_files,
+            others=map_files,
         )
         with new_folder(output, record, overwrite=overwrite) as folder, engine.stage("Writing"):
             writers: list[Callable] = [write_report, _write_maps, _write_tables]
@@ -111,6 +132,7 @@ def _findings(states: States) -> dict[str, Any]:
         "diameter_angstrom": round(states.diameter_angstrom, 1),
         "resolution_angstrom": round(states.width_angstrom / sorting.max_shell, 2),
         "angle_error_degrees": sorting.angle_error_degrees,
+        "pose_search": states.pose_search and states.pose_search.findings,
     }
 
 
@@ -119,6 +141,8 @@ def _write_tables(folder: Path, states: States) -> None:
     assert states.report
     output = states.report.parent
     in_star = {"rlnRandomSubset": states.halves} if states.copies.any() else {}
+    if states.new_poses:
+        in_star |= pose_columns(states.particles) | {"rlnRandomSubset": states.halves}
     in_csv = axes | {"aside": states.aside.tolist(), "fit": states.fit.round(3).tolist()}
     write_particles(
         folder, output, states.particles, states.classes, states.confidence, in_star, in_csv

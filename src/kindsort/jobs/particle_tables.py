@@ -16,7 +16,7 @@ from kindsort.particles.io.provenance import without_views
 from kindsort.particles.io.search import folder_to_state
 from kindsort.particles.io.stack_files import split_names
 from kindsort.particles.io.star import write_star
-from kindsort.particles.io.values import MIRRORED
+from kindsort.particles.io.values import ANGLES, MIRRORED, ORIGINS, PIXEL_ORIGINS
 
 INPUT_FOLDER = "for_select"
 """Holds the input's rows as `AS_GIVEN` and as `FOR_RELION`, and the `RESULTS` as numbers."""
@@ -41,6 +41,27 @@ def require_unmirrored(particles: ParticleSet) -> None:
         raise InputError(particles.source, cause, "Use --align full")
 
 
+def origin_columns(particles: ParticleSet, origins_pixels: np.ndarray) -> dict[str, np.ndarray]:
+    """(n, 2) origins in each form that the input has, or else in its layout's own."""
+    assert particles.table
+    given, pixel = particles.table.particles, particles.pixel_size_angstrom
+    columns: dict[str, np.ndarray] = {}
+    modern = pixel and "optics" in particles.table.blocks and "rlnOriginX" not in given
+    if pixel and (modern or ORIGINS[0] in given):
+        columns |= zip(ORIGINS, origins_pixels.T * pixel, strict=True)
+    if "rlnOriginX" in given or not columns:
+        zoom = getattr(particles.images, "zoom", 1)
+        columns |= zip(PIXEL_ORIGINS, origins_pixels.T / zoom, strict=True)
+    return columns
+
+
+def pose_columns(particles: ParticleSet) -> dict[str, np.ndarray]:
+    """The angles and origins that the set has now."""
+    assert particles.angles_degrees is not None
+    angles = dict(zip(ANGLES, particles.angles_degrees.T, strict=True))
+    return angles | origin_columns(particles, particles.origins_pixels)
+
+
 def write_particles(
     draft: Path,
     output: PathArg,
@@ -61,8 +82,8 @@ def write_particles(
     results = named.with_columns({**star_columns, **found})
     if "rlnAnglePsi" in star_columns and "rlnAngleTilt" not in star_columns:
         results = without_views(results)
-        if MIRRORED in results.particles:
-            results = results.with_columns({MIRRORED: np.zeros(len(results), int)})
+    if "rlnAnglePsi" in star_columns and MIRRORED in results.particles:
+        results = results.with_columns({MIRRORED: np.zeros(len(results), int)})
     stated = folder_to_state(
         split_names(named)[0], particles.project_folder, Path(output, "particles.star")
     )

@@ -1,5 +1,6 @@
 """From a particle set to its states: check, prepare, sort, reconstruct."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from kindsort.particles.class3d.consensus import Consensus, find_consensus
 from kindsort.particles.class3d.maps import reconstruct
 from kindsort.particles.class3d.memory import reserve_memory
 from kindsort.particles.class3d.misfits import Aside
+from kindsort.particles.class3d.posing import posed
 from kindsort.particles.class3d.result import Screening, States
 from kindsort.particles.class3d.screening import Screened, screen
 from kindsort.particles.class3d.settings import Settings3D
@@ -20,7 +22,11 @@ _USUAL_MAX_SHELL = 32
 
 
 def classify(
-    engine: Engine, particles: ParticleSet, settings: Settings3D, mask: np.ndarray | None
+    engine: Engine,
+    particles: ParticleSet,
+    settings: Settings3D,
+    mask: np.ndarray | None,
+    references: Sequence[np.ndarray] = (),
 ) -> States:
     """Sort particles that passed `check`. `mask` is a map of their box, from 0 to 1."""
     assert particles.pixel_size_angstrom
@@ -29,8 +35,14 @@ def classify(
     published = settings.method == "bootstrap"
     max_shell = min(max(round(asked or 0), _USUAL_MAX_SHELL), box // 2)
     reserve_memory(engine, particles, max_shell)
+    particles, search = posed(
+        engine, particles, settings, max_shell, references, masked=mask is not None
+    )
     with engine.stage("Reading the particles", 8):
         screened = screen(engine, particles, max_shell)
+    if search:
+        warnings = search.warnings + screened.warnings
+        screened = replace(screened, warnings=warnings, doubt=screened.doubt or search.doubt)
     fixed_shell = min(round(asked), screened.usable.max_shell) if asked and not published else None
     with engine.stage("Fitting the mean map and setting misfits aside", 12):
         diameter = settings.diameter_angstrom and settings.diameter_angstrom / width
@@ -89,6 +101,8 @@ def classify(
         diameter_angstrom=outline.diameter * width,
         dark=outline.dark,
         seconds=engine.seconds,
+        pose_search=search,
+        new_poses=bool(search) or settings.flip_hand,
     )
 
 

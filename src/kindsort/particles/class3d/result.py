@@ -15,6 +15,7 @@ from kindsort.particles.class3d.misfits import Aside
 from kindsort.particles.class3d.selection import Kind
 from kindsort.particles.class3d.sorting import Sorting
 from kindsort.particles.data.particle_set import ParticleSet
+from kindsort.particles.poses.find import PoseSearch
 
 SERIES_QUANTILES = (0.02, 0.2, 0.5, 0.8, 0.98)
 
@@ -53,6 +54,10 @@ class States:
     report: Path | None = None
     mask: np.ndarray | None = None
     """The region that was sorted by, as a map from 0 to 1, if one was given."""
+    pose_search: PoseSearch | None = None
+    """How the poses were found, if they were not the input's."""
+    new_poses: bool = False
+    """Whether `particles` has other angles or origins than the input."""
 
     def __repr__(self) -> str:
         return f"<States: {self.verdict}>"

@@ -9,8 +9,10 @@ from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.data.symmetry import point_group
 
 METHODS = ("default", "bootstrap")
+POSES = ("auto", "keep", "search")
 FEWEST_PARTICLES, FEWEST_PER_CLASS, MOST_CLASSES = 100, 50, 100
 MOST_DRAWS, MOST_EIGENVOLUMES = 100_000, 20
+_MOST_REFERENCES = 12
 # Resolution limits that may be asked for, in Fourier pixels.
 _NARROWEST, _WIDEST, _WIDEST_BOOTSTRAP = 4, 96, 16
 
@@ -28,17 +30,41 @@ class Settings3D:
     eigenvolumes: int = 5
     seed: int = 0
     no_ctf: bool = False
+    poses: str = "auto"
+    flip_hand: bool = False
 
 
-def check(particles: ParticleSet, settings: Settings3D) -> None:
+def searches(particles: ParticleSet, settings: Settings3D) -> bool:
+    """Whether the poses are to be found afresh."""
+    return settings.poses == "search" or (settings.poses == "auto" and not _has_poses(particles))
+
+
+def _has_poses(particles: ParticleSet) -> bool:
+    """A 2D alignment leaves all particles with one view."""
+    angles = particles.angles_degrees
+    return angles is not None and bool(np.ptp(angles[:, :2], axis=0).any())
+
+
+def check(
+    particles: ParticleSet, settings: Settings3D, *, masked: bool = False, references: int = 0
+) -> None:
     """Refuse what cannot be done, before any image is read."""
     n, source, classes = len(particles), particles.source, settings.classes
-    if particles.angles_degrees is None:
-        cause = "it has no poses (rlnAngleRot, rlnAngleTilt, rlnAnglePsi)"
-        raise InputError(source, cause, "Give the output of a 3D refinement, or use classify2d")
-    if not np.ptp(particles.angles_degrees[:, :2], axis=0).any():
-        cause = "all its particles have the same view, so it has no 3D poses"
-        raise InputError(source, cause, "Give the output of a 3D refinement")
+    require_choice("--poses", settings.poses, POSES)
+    if not searches(particles, settings):
+        if not _has_poses(particles):
+            cause = "it has no poses (rlnAngleRot, rlnAngleTilt, rlnAnglePsi), or only one view"
+            raise InputError(source, cause, "Give the output of a 3D refinement, or --poses search")
+        if references:
+            cause = f"it starts a search, and {source} has its poses"
+            raise InputError("--reference", cause, "Add --poses search, or leave it out")
+    elif masked and not references:
+        cause = "poses that are found from nothing put the map in a frame of its own"
+        remedy = "Add the --reference that it was drawn on, or sort the run's particles.star again"
+        raise InputError("--mask", cause, remedy)
+    if references > _MOST_REFERENCES:
+        cause = f"{references} maps are too many"
+        raise InputError("--reference", cause, f"Give at most {_MOST_REFERENCES}")
     if not particles.pixel_size_angstrom:
         raise InputError(source, "it gives no pixel size", "Add --pixel-size")
     if particles.ctf is None and not settings.no_ctf:

@@ -1,4 +1,4 @@
-"""A user's mask, on the particles' grid."""
+"""A user's mask or reference map, on the particles' grid."""
 
 import logging
 import os
@@ -20,7 +20,9 @@ _MOST_OUTSIDE = 0.1
 def read_mask(mask: PathArg | np.ndarray, particles: ParticleSet) -> np.ndarray:
     """(box, box, box) float32 from 0 to 1. A file on another grid is resampled by its header."""
     if isinstance(mask, str | os.PathLike):
-        return _resampled(open_map(Path(mask)), particles.box, particles.pixel_size_angstrom or 1)
+        file = open_map(Path(mask))
+        region = _resampled(file, particles.box, particles.pixel_size_angstrom or 1, "mask")
+        return np.clip(region, 0, 1, out=region)
     mask = as_numbers("mask", mask)
     if mask.shape != (particles.box,) * 3:
         remedy = f"Give a cube of {particles.box} numbers a side, or a file"
@@ -29,11 +31,27 @@ def read_mask(mask: PathArg | np.ndarray, particles: ParticleSet) -> np.ndarray:
     return np.clip(mask.astype(np.float32), 0, 1)
 
 
-def _resampled(file: MapFile, box: int, pixel: float) -> np.ndarray:
-    """Section by section, so that a mask of any size takes no more memory than the result."""
+def read_reference(reference: PathArg | np.ndarray, particles: ParticleSet) -> np.ndarray:
+    """(box, box, box) float32 with positive density, on the grid as `read_mask` puts a mask."""
+    box, source = particles.box, "reference"
+    if isinstance(reference, str | os.PathLike):
+        file, source = open_map(Path(reference)), str(reference)
+        volume = _resampled(file, box, particles.pixel_size_angstrom or 1, "reference")
+    elif (volume := as_numbers(source, reference)).shape != (box,) * 3:
+        remedy = f"Give a cube of {box} numbers a side, or a file"
+        raise InputError(source, f"its shape is {volume.shape}", remedy)
+    if not (np.isfinite(volume).all() and np.ptp(volume.astype(np.float32))):
+        raise InputError(source, "it is blank, or has NaN values", "Give a map of the molecule")
+    volume = (volume - np.median(volume)).astype(np.float32)
+    volume /= np.abs(volume).max()
+    return volume if (volume**3).sum() > 0 else -volume
+
+
+def _resampled(file: MapFile, box: int, pixel: float, kind: str) -> np.ndarray:
+    """Section by section, so that a map of any size takes no more memory than the result."""
     from scipy.sparse import csr_array
 
-    places = _places(file, box, pixel)
+    places = _places(file, box, pixel, kind)
     weights = [_interpolation(places[axis], box) for axis in file.axes]
     rows, columns = csr_array(weights[1]), csr_array(weights[2])
     inside = [(np.abs(places[axis] - (box - 1) / 2) <= box / 2).astype("f4") for axis in file.axes]
@@ -41,30 +59,32 @@ def _resampled(file: MapFile, box: int, pixel: float) -> np.ndarray:
     low, high, total, kept = np.inf, -np.inf, 0.0, 0.0
     for index, section in enumerate(file.sections()):
         low, high = min(low, least := section.min()), max(high, most := section.max())
-        if least < -0.05 or most > 1.05:  # no need to read on
+        if kind == "mask" and (least < -0.05 or most > 1.05):  # no need to read on
             break
-        if most > 0:
-            total += float(section.sum())
-            kept += float(inside[0][index] * (inside[1] @ section @ inside[2]))
+        if least or most:
+            mass = section if kind == "mask" else np.square(section, dtype=float) ** 2
+            total += float(mass.sum())
+            kept += float(inside[0][index] * (inside[1] @ mass @ inside[2]))
             small = (columns @ (rows @ section).T).T
             for target in np.flatnonzero(weights[0][:, index]):
                 region[target] += weights[0][target, index] * small
-    _require_mask_values(file.stack.path, low, high)
+    if kind == "mask":
+        _require_mask_values(file.stack.path, low, high)
     if kept < (1 - _MOST_OUTSIDE) * total:
         cause = f"by its header, {1 - kept / total:.0%} of it lies outside the particles' box"
-        remedy = f"Resample it onto the consensus map, {box} voxels of {pixel:g} Angstrom"
+        remedy = f"Resample it onto the particles' grid, {box} voxels of {pixel:g} Angstrom"
         raise InputError(file.stack.path, cause, remedy)
-    return np.ascontiguousarray(np.clip(region, 0, 1, out=region).transpose(np.argsort(file.axes)))
+    return np.ascontiguousarray(region.transpose(np.argsort(file.axes)))
 
 
-def _places(file: MapFile, box: int, pixel: float) -> list[np.ndarray]:
+def _places(file: MapFile, box: int, pixel: float, kind: str) -> list[np.ndarray]:
     """For z, y and x, each of the mask's voxels as an index into the particles' box."""
     shape, voxel, width = np.array(file.shape), file.voxel_angstrom, box * pixel
     if (shape == box).all() and (voxel is None or np.allclose(voxel, pixel, rtol=_SAME_SIZE)):
         return [np.arange(box)] * 3
     if voxel is None:
         size = " x ".join(map(str, file.shape))
-        cause = f"the mask is {size} voxels of no stated size, and the box is {box}"
+        cause = f"the {kind} is {size} voxels of no stated size, and the box is {box}"
         raise InputError(file.stack.path, cause, "Set the voxel size in its header")
     middle = file.origin_angstrom + shape // 2 * voxel
     if np.allclose(shape * voxel, width, rtol=_SAME_SIZE):  # binned, whatever its origin
@@ -75,7 +95,8 @@ def _places(file: MapFile, box: int, pixel: float) -> list[np.ndarray]:
         # It was cut from a map, whose origin was at its corner or else at its centre.
         offset = min(middle - box // 2 * pixel, middle, key=lambda one: float(one @ one))
     logger.info(
-        "The mask is resampled from %s voxels of %.4g A, with its centre at x, y, z = %s A",
+        "The %s is resampled from %s voxels of %.4g A, with its centre at x, y, z = %s A",
+        kind,
         " x ".join(map(str, shape[::-1])),
         voxel[2],
         ", ".join(f"{value:.1f}" for value in offset[::-1]),

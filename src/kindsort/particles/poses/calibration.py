@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from kindsort.engine.device_arrays import namespace
 from kindsort.engine.held import HeldChunks
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
-from kindsort.particles.fourier.slices import Slices, interleaved, projectable
+from kindsort.particles.fourier.slices import interleaved, projectable
 from kindsort.particles.poses.images import Images, Whitening, predicted
 
 PADDING = 1.5

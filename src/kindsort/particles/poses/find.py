@@ -13,7 +13,7 @@ from kindsort.particles.poses.calibration import on_grid
 from kindsort.particles.poses.halves import HalfMaps, Refinement
 from kindsort.particles.poses.images import Whitening, spread_sample
 from kindsort.particles.poses.likelihood import Priors
-from kindsort.particles.poses.matching import SCAN_CYCLES, joined
+from kindsort.particles.poses.matching import joined
 from kindsort.particles.poses.start import Starter, last_shell
 from kindsort.particles.poses.starts import Starts, best_start
 from kindsort.particles.poses.validation import prediction_significance
@@ -28,13 +28,14 @@ _SYMMETRIC_ABOVE = 0.8
 
 
 @dataclass(frozen=True)
-class FoundPoses:
-    particles: ParticleSet
-    """All of them, junk too, each at its best pose."""
+class PoseSearch:
+    """How a search went."""
+
     starts: int
     agreeing_starts: int
     """How many of those found the map that was kept."""
-    from_reference: bool
+    in_reference_frame: bool
+    """The map grew from a reference, and lies as that does."""
     significance: float
     """Of the poses' prediction of frequencies that they were not fitted to, in deviations."""
     error_degrees: float
@@ -42,6 +43,18 @@ class FoundPoses:
     warnings: tuple[str, ...]
     doubt: str | None
     """Why the poses cannot be trusted, and what to try."""
+
+    @property
+    def findings(self) -> dict[str, float]:
+        names = "starts", "agreeing_starts", "in_reference_frame", "significance", "error_degrees"
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"Poses were found to about {self.error_degrees:.1f} degrees;"
+            f" {self.agreeing_starts} of {self.starts} starts led to this map."
+        )
 
 
 def find_poses(
@@ -53,11 +66,12 @@ def find_poses(
     max_shell: int = 32,
     references: Sequence[np.ndarray] = (),
     seed: int = 0,
-) -> FoundPoses:
-    """The poses of the commonest molecule. Given angles are ignored, and given origins are used.
+) -> tuple[ParticleSet, PoseSearch]:
+    """Every particle, junk too, at its best pose on the commonest molecule.
 
-    `diameter` is in box widths, and is measured unless given. `references` are centred, bright
-    maps that span the images' width.
+    Given angles are ignored, and shifts are sought about the given origins. `diameter` is in box
+    widths, and is measured unless given. `references` are centred, bright maps that span the
+    images' width.
     """
     symmetry = symmetry.upper()
     max_shell = min(max_shell, (particles.box - 1) // 2)
@@ -84,22 +98,21 @@ def find_poses(
     # Symmetry leaves fewer views to search, and less to see at a coarse resolution.
     cycles = last_shell(1, symmetry)
     with engine.stage("Refining the map", 30):
-        refinement = refined(_SAMPLE_FOR_MAPS // 2, maps, min(cycles, SCAN_CYCLES + 3) - 1, 4)
-        significance = prediction_significance(refinement)
-    log.info("The poses predict a hidden ring by %.1f deviations", significance)
+        refinement = refined(_SAMPLE_FOR_MAPS // 2, maps, cycles - 1, 4)
+        significance = prediction_significance(refinement, cycles)
+    log.info("The poses predict hidden rings by %.1f deviations", significance)
     _require_molecule(particles.source, significance, starts, symmetry)
     with engine.stage("Finding every pose", 22):
         refinement = refined(len(particles), refinement.maps, cycles, 3)
     order = np.concatenate(rows).argsort()
     matches, trust = joined(refinement.matches).rows(order), np.concatenate(refinement.trust())
     warnings, doubt = _remarks(starts, bool(volumes))
-    return FoundPoses(
-        matches.applied_to(particles),
+    return matches.applied_to(particles), PoseSearch(
         len(starts.agreements) + 1,
         starts.agreeing,
-        starts.from_reference,
-        significance,
-        float(np.median(matches.errors_degrees[trust[order] >= 0.5])),
+        starts.in_reference_frame,
+        round(significance, 1),
+        round(float(np.median(matches.errors_degrees[trust[order] >= 0.5])), 2),
         warnings,
         doubt,
     )

@@ -113,7 +113,9 @@ class Refinement:
             volume = grid.inverse(spectrum * (shell <= limit)) / grid.gridding_correction()
             return volume - volume[np.abs(grid.distance() - 0.47) < 0.04].mean()
 
-        rough = [volume(*half, np.full(limit + 2, 0.02)) for half in zip(sums, weights, strict=True)]
+        rough = [
+            volume(*half, np.full(limit + 2, 0.02)) for half in zip(sums, weights, strict=True)
+        ]
         diameter = diameter or diameter_of(grid, rough[0] + rough[1])
         mask = grid.sphere(0.52 * diameter)
         first, second = (grid.forward(one * mask) for one in rough)
@@ -124,7 +126,10 @@ class Refinement:
         max_shell = max(int(np.argmin([*resolved, False])) - 1, min(limit, 4))
         shared = 1 - soft_edge(-grid.frequency(), -SHARED_CYCLES / diameter, 1)
         volumes = [
-            mask * volume(sums[h] + shared * sums[1 - h], weights[h] + shared * weights[1 - h], 1 / fsc - 1)
+            mask
+            * volume(
+                sums[h] + shared * sums[1 - h], weights[h] + shared * weights[1 - h], 1 / fsc - 1
+            )
             for h in (0, 1)
         ]
         shifts = np.concatenate(

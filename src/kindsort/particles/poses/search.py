@@ -9,7 +9,13 @@ from kindsort.engine import Engine
 from kindsort.particles.data.geometry import rotation_matrices
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.fourier.grid import Grid
-from kindsort.particles.poses.calibration import PADDING, filtered, on_grid, peak_signal, shell_gains
+from kindsort.particles.poses.calibration import (
+    PADDING,
+    filtered,
+    on_grid,
+    peak_signal,
+    shell_gains,
+)
 from kindsort.particles.poses.images import Whitening, spread_sample
 from kindsort.particles.poses.likelihood import USUAL_SHIFT_SIGMA, Priors
 from kindsort.particles.poses.matching import Matcher, Matches
@@ -63,5 +69,3 @@ def search_poses(
     angles = particles.angles_degrees
     given = None if angles is None else rotation_matrices(angles)
     return matcher(volumes, priors).match(whitening.held(engine, particles), given)
-
-

@@ -63,7 +63,9 @@ class Starter:
         rows = rng.choice(count, _BLOB_IMAGES)
         anyhow = rotated(np.eye(3)[None], rng.normal(0, 2, (len(rows), 3)))[:, None]
         blob = self.images.rows(rows, disc)
-        sums, weights = self._inserted(blob, anyhow, np.zeros((len(rows), 1, 2)), np.ones(len(rows)))
+        sums, weights = self._inserted(
+            blob, anyhow, np.zeros((len(rows), 1, 2)), np.ones(len(rows))
+        )
         first, steps = _FIRST_CYCLES, _STEPS
         if given is not None:
             first, steps = _REFERENCE_CYCLES, _STEPS // 2

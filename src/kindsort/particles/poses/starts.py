@@ -35,6 +35,8 @@ class Trial(NamedTuple):
     """(t, 2 m) the detail that it predicts for them, at unit length."""
     free_scores: np.ndarray
     """(t,) the scores before the symmetry was imposed; zero if it always was."""
+    moved: bool
+    """Whether the given volume had to be put on the symmetry's axes."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Starts:
     grid: Grid
     best: Start
     from_reference: bool
+    in_reference_frame: bool
     agreements: np.ndarray
     """Each other start's median correlation with the best, from the highest down."""
     symmetric_share: float
@@ -53,9 +56,7 @@ class Starts:
         return 1 + int((self.agreements > AGREE_ABOVE).sum())
 
 
-def best_start(
-    engine: Engine, starter: Starter, references: list[np.ndarray], seed: int
-) -> Starts:
+def best_start(engine: Engine, starter: Starter, references: list[np.ndarray], seed: int) -> Starts:
     """Rounds of starts, until two agree. Those from `references` compete with the others."""
     disc, count = half_disc(starter.grid.box, starter.max_shell), len(starter.images.values)
     order = np.random.default_rng(seed).permutation(count)
@@ -92,7 +93,10 @@ def _compared(grid: Grid, trials: list[Trial], references: int) -> Starts:
     share = totals.max() / max(free_scores[:, clear].mean(1).max(), 1e-9)
     log.info("Starts score %s and agree by %s", totals.round(1), agreements(best).round(2))
     others = np.sort(np.delete(agreements(best), best))[::-1]
-    return Starts(grid, trials[best].start, best < references, others, float(min(share, 1)))
+    in_frame = best < references and not trials[best].moved
+    return Starts(
+        grid, trials[best].start, best < references, in_frame, others, float(min(share, 1))
+    )
 
 
 def _trial(
@@ -106,6 +110,7 @@ def _trial(
 ) -> Trial:
     """Under a symmetry, every other start begins without it and then finds the axes."""
     rng, free_scores = np.random.default_rng([seed, number]), np.zeros(len(tested.values))
+    original = given
     if starter.symmetry != "C1":
         if given is None and number % 2:
             free = starter.without_symmetry()
@@ -114,7 +119,7 @@ def _trial(
         if given is not None:
             given = on_axes(starter.grid, given, starter.diameter)
     start = starter.run(rng, effort, given)
-    return Trial(start, *_tested(starter, start, tested), free_scores)
+    return Trial(start, *_tested(starter, start, tested), free_scores, given is not original)
 
 
 def _tested(starter: Starter, start: Start, images: Images) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,8 @@
 """Whether the poses predict what they were not fitted to.
 
 Noise that is aligned to a map reproduces that map in both half sets, so their agreement proves
-nothing within the shells that were searched. Here each image's pose is sought afresh with a ring of
-its transform hidden, against the other half's map, which must then predict that ring.
+nothing within the shells that were searched. Here each image's pose is sought afresh with rings of
+its transform hidden, against the other half's map, which must then predict those rings.
 """
 
 from dataclasses import replace
@@ -15,30 +15,34 @@ from kindsort.particles.poses.halves import Refinement
 from kindsort.particles.poses.images import Images, predicted
 from kindsort.particles.poses.matching import Matcher, match_images
 
-_HIDDEN_CYCLES = (5.0, 7.0)
-_SAMPLE, _SCAN_CYCLES = 300, 8
+_RINGS_CYCLES = (5.75, 1.5, 5.0)  # the first hidden ring, its width, and the distance to the next
+_SAMPLE = 300
 
 
-def prediction_significance(refinement: Refinement) -> float:
+def prediction_significance(refinement: Refinement, scan_cycles: float) -> float:
     """By how many deviations the hidden rings match their own views better than each other's.
 
     Each other's views share whatever is round, which tells nothing of poses.
     """
     maps, gains = refinement.maps, []
     disc = half_disc(maps.grid.box, maps.max_shell)
-    low, high = np.array(_HIDDEN_CYCLES) * min(1 / maps.diameter, maps.max_shell / 8)
-    distance = np.hypot(disc.kx, disc.ky)
-    hidden = ((distance > low) & (distance <= high)).astype(np.float32)
-    # Neighbouring samples are correlated if the images were masked or tapered.
-    shown = ((distance <= low - 0.5) | (distance > high + 0.5)).astype(np.float32)
+    first, width, period = np.array(_RINGS_CYCLES) * min(1 / maps.diameter, maps.max_shell / 8)
+    # From the middle of the nearest ring. Neighbouring samples are correlated in a masked image.
+    beyond = np.hypot(disc.kx, disc.ky) - first
+    apart = np.abs(beyond - period * np.maximum(np.rint(beyond / period), 0))
+    hidden, shown = (
+        part.astype(np.float32) for part in (apart < width / 2, apart > (width + 1) / 2)
+    )
     for half, data in enumerate(refinement.data):
-        matcher = maps.matcher(1 - half, refinement.whitening, _SCAN_CYCLES)
+        matcher = maps.matcher(1 - half, refinement.whitening, scan_cycles)
         gains += data.sample(_SAMPLE).map(_gains, matcher=matcher, hidden=hidden, shown=shown)
     each = np.concatenate(gains)
     return float(each.sum() / (np.linalg.norm(each) + 1e-30))
 
 
-def _gains(images: Images, *, matcher: Matcher, hidden: np.ndarray, shown: np.ndarray) -> np.ndarray:
+def _gains(
+    images: Images, *, matcher: Matcher, hidden: np.ndarray, shown: np.ndarray
+) -> np.ndarray:
     grid, disc = matcher.grid, half_disc(matcher.grid.box, matcher.max_shell)
     images = images.rows(slice(_SAMPLE), disc)
     matches = match_images(images._replace(ctf=images.ctf * shown), None, matcher=matcher)

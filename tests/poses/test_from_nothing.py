@@ -68,7 +68,8 @@ def test_bare_picks_give_the_true_poses_in_some_frame_and_hand(made, picks, tmp_
     written = kindsort.read_particles(tmp_path / "run/particles.star")
     assert np.allclose(written.origins_pixels, states.particles.origins_pixels, atol=1e-3)
     true, found = (
-        rotation_matrices(one.angles_degrees) for one in (kindsort.read_particles(made.star), written)
+        rotation_matrices(one.angles_degrees)
+        for one in (kindsort.read_particles(made.star), written)
     )
     # The angle between two particles is the same in any frame and either hand.
     gaps = [distances_radians(one[1:], one[:-1], "C1") for one in (true, found)]

@@ -11,4 +11,8 @@ pixels. `trusted` are posed particles of the same molecule, best those that the 
 of. They give the noise, and the maps' sign and strength in each shell. `Matches` has each
 particle's map, pose, contrast, log likelihood ratio, probability and angular error, and its gain
 over the pose that it came with.
+
+    posed, how = find.find_poses(engine, particles, symmetry="D2", references=[], seed=0)
+
+starts from nothing, and raises `InputError` if it finds no molecule. docs/poses.md has the method.
 """

@@ -125,6 +125,7 @@ def simulate(
     refine_poses: Annotated[
         bool, Option("--refine-poses", help="Fit the written poses to the noisy images.")
     ] = False,
+    no_poses: Annotated[bool, Option("--no-poses", help="Write bare picks.")] = False,
     seed: Seed = 0,
     threads: Threads = None,
     overwrite: Overwrite = False,
@@ -150,6 +151,7 @@ def simulate(
             views=views,
             blemishes=blemishes,
             refine_poses=refine_poses,
+            no_poses=no_poses,
             seed=seed,
             threads=threads,
             overwrite=overwrite,

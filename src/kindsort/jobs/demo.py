@@ -18,7 +18,7 @@ from kindsort.jobs.simulate import simulate
 from kindsort.options import ComputeOptions
 from kindsort.output import PathArg, check_folder
 
-_FOLDERS = ("posed", "states", "picked", "classes", "karyotypes")
+_FOLDERS = ("picks", "states", "picked", "classes", "karyotypes")
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,12 @@ def _labelled(progress: Progress, label: str) -> Progress:
 
 def _states(folder: Path, seed: int, threads: int | None, **common: Any) -> Showing:
     truth = simulate(
-        folder / "posed",
+        folder / "picks",
         phantom="three-state",
         shares=(5, 3, 2),
+        particles=3000,
         snr=0.1,
+        no_poses=True,
         seed=seed,
         threads=threads,
         **common,

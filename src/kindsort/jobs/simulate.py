@@ -65,6 +65,7 @@ def simulate(
     views: int | None = None,
     blemishes: str | Sequence[str] = (),
     refine_poses: bool = False,
+    no_poses: bool = False,
     seed: int = 0,
     threads: int | None = None,
     overwrite: bool = False,
@@ -74,8 +75,8 @@ def simulate(
 
     Each of `maps`, files or cubic arrays, is one state; without any, a phantom is drawn in a `box`
     of 64. `snr` is the signal's variance in the particle over the noise's. The STAR file's
-    orientations are off by `pose_error` degrees, root mean square. With a number of `views`, it
-    has no poses, as freshly picked particles have none.
+    orientations are off by `pose_error` degrees, root mean square. With `no_poses` it has none,
+    like fresh picks, and so too with a number of `views`.
 
     `blemishes` is "all", or some of neighbours, ice, optics, merged, views, junk, strays, twice and
     hot. `refine_poses` fits the poses to the noisy images, starting from those with `pose_error`.
@@ -90,8 +91,9 @@ def simulate(
         maps = [np.array(maps)]
     require_range("the number of maps", len(maps), 0, 32)
     names = blemish_names(blemishes)
-    if views and refine_poses:
-        raise InputError("--refine-poses", "a set with --views has no poses", "Drop one of the two")
+    if (views or no_poses) and refine_poses:
+        cause = "a set with --views or --no-poses has no poses"
+        raise InputError("--refine-poses", cause, "Drop one of the two")
     volumes, pixel = _states(maps, phantom, box, pixel_size)
     box = len(volumes[0])
     weights = np.ones(len(volumes)) if shares is None else np.array(shares, float)
@@ -106,7 +108,7 @@ def simulate(
         seen = np.where(truth.junk, 0, seen + 1)
     settings = {"particles": particles, "shares": weights / weights.sum(), "snr": snr}
     settings |= {"pixel_size": pixel, "pose_error": pose_error, "views": views, "seed": seed}
-    settings |= {"blemishes": list(names), "refine_poses": refine_poses}
+    settings |= {"blemishes": list(names), "refine_poses": refine_poses, "no_poses": no_poses}
     record = {"command": "simulate", "inputs": files if maps else [phantom], "settings": settings}
     with new_folder(output, record, overwrite=overwrite) as folder:
         for number, volume in enumerate(volumes, 1):
@@ -126,7 +128,7 @@ def simulate(
             )
             angles, origins = _write_images(folder / STACK, chunks, pixel)
         truth = replace(truth, given_angles_degrees=angles, given_origins_pixels=origins)
-        table = given_table(truth, box, pixel, posed=not views)
+        table = given_table(truth, box, pixel, posed=not (views or no_poses))
         write_star(folder / "particles.star", table)
         answers = truth_columns(truth, table.texts("rlnImageName"), pixel, blemished=bool(names))
         write_csv(folder / "truth.csv", answers | ({} if seen is None else {"view": seen.tolist()}))

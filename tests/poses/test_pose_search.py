@@ -8,7 +8,12 @@ from scipy.spatial.transform import Rotation
 
 from kindsort.engine import Engine
 from kindsort.particles.data.geometry import rotation_matrices
-from kindsort.particles.poses.sampling import HALF_TURN, distances_radians, orientation_grid
+from kindsort.particles.poses.sampling import (
+    HALF_TURN,
+    distances_radians,
+    orientation_grid,
+    unseen_share,
+)
 from kindsort.particles.poses.search import search_poses
 from kindsort.particles.simulation.phantoms import phantom_maps
 from kindsort.particles.simulation.simulator import simulated_particles
@@ -66,3 +71,12 @@ def test_only_wrong_poses_gain_and_threads_change_nothing(two_states):
     assert (results[0].gains[:20] > 5).mean() > 0.9
     assert (results[0].gains[20:] == 0).mean() > 0.97
     assert (errors_degrees(results[0], truth) < 8).mean() > 0.97
+
+
+def test_side_views_miss_nothing_and_a_cone_of_top_views_misses_a_cone():
+    rot, psi, height = np.random.default_rng(0).random((3, 2000)) * [[360], [360], [1]]
+    sides = rotation_matrices(np.stack([rot, 90 + 0 * rot, psi], 1))
+    tops = rotation_matrices(np.stack([rot, 30 * height**0.5, psi], 1))
+    assert unseen_share(sides, "C1") == 0
+    assert unseen_share(tops, "C1") == pytest.approx(1 - np.sin(np.radians(30)), abs=0.06)
+    assert unseen_share(tops, "O") == 0

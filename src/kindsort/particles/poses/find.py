@@ -14,6 +14,7 @@ from kindsort.particles.poses.halves import HalfMaps, Refinement
 from kindsort.particles.poses.images import Whitening, spread_sample
 from kindsort.particles.poses.likelihood import Priors
 from kindsort.particles.poses.matching import joined
+from kindsort.particles.poses.sampling import unseen_share
 from kindsort.particles.poses.start import Starter, last_shell
 from kindsort.particles.poses.starts import Starts, best_start
 from kindsort.particles.poses.validation import prediction_significance
@@ -25,6 +26,7 @@ _SAMPLE_FOR_STARTS, _SAMPLE_FOR_MAPS = 4000, 3000
 _SURVEY_MARGIN = 1.2  # the mean of uncentred picks hides the ends of a long molecule
 _MOLECULE_ABOVE = 5.0  # deviations
 _SYMMETRIC_ABOVE = 0.8
+_UNSEEN_WARNING, _UNSEEN_DOUBT = 0.1, 0.25
 
 
 @dataclass(frozen=True)
@@ -106,13 +108,16 @@ def find_poses(
         refinement = refined(len(particles), refinement.maps, cycles, 3)
     order = np.concatenate(rows).argsort()
     matches, trust = joined(refinement.matches).rows(order), np.concatenate(refinement.trust())
-    warnings, doubt = _remarks(starts, bool(volumes))
+    trusted = matches.rows(trust[order] >= 0.5)
+    unseen = unseen_share(trusted.rotations, symmetry)
+    log.info("The views leave %.0f%% of the directions unseen", 100 * unseen)
+    warnings, doubt = _remarks(starts, bool(volumes), unseen)
     return matches.applied_to(particles), PoseSearch(
         len(starts.agreements) + 1,
         starts.agreeing,
         starts.in_reference_frame,
         round(significance, 1),
-        round(float(np.median(matches.errors_degrees[trust[order] >= 0.5])), 2),
+        round(float(np.median(trusted.errors_degrees)), 2),
         warnings,
         doubt,
     )
@@ -150,7 +155,9 @@ def _require_molecule(source: str, significance: float, starts: Starts, symmetry
         )
 
 
-def _remarks(starts: Starts, had_references: bool) -> tuple[tuple[str, ...], str | None]:
+def _remarks(
+    starts: Starts, had_references: bool, unseen: float
+) -> tuple[tuple[str, ...], str | None]:
     """The warnings and the doubt."""
     warnings, doubt = [], None
     if had_references and not starts.from_reference:
@@ -167,4 +174,9 @@ def _remarks(starts: Starts, had_references: bool) -> tuple[tuple[str, ...], str
                 f"no two of {len(starts.agreements) + 1} starts led to the same map, so the poses"
                 " may be wrong. Keep the clear classes of classify2d, or give --reference"
             )
+    uneven = f"views are so uneven that {unseen:.0%} of the map's transform is missing"
+    if unseen > _UNSEEN_DOUBT and not doubt:  # then any number of maps fit the same images
+        doubt = f"their {uneven}, so the map may be wrong. Add tilted images"
+    elif unseen > _UNSEEN_WARNING:
+        warnings.append(f"The {uneven}; expect it to be smeared along the commonest view.")
     return tuple(warnings), doubt

@@ -7,6 +7,8 @@ from kindsort.particles.data.symmetry import point_group
 
 _GOLDEN_DEGREES = 180 * (3 - 5**0.5)
 _GENERAL_DIRECTION = np.array([0.27, 0.16, 0.95])  # on no axis of any group
+# Even views bring this share of the slices near each direction.
+_NEAR_RADIANS, _HARDLY_ANY = 0.07, 0.15
 HALF_TURN = np.array([[-1.0], [-1.0], [1.0]])
 """Times a rotation, adds 180 degrees to its psi."""
 
@@ -51,3 +53,11 @@ def nearest_equivalents(rotations: np.ndarray, targets: np.ndarray, symmetry: st
     group = point_group(symmetry)
     traces = (rotations.transpose(0, 2, 1) @ targets).reshape(-1, 9) @ group.reshape(-1, 9).T
     return rotations @ group[traces.argmax(1)]
+
+
+def unseen_share(rotations: np.ndarray, symmetry: str) -> float:
+    """The share of directions in Fourier space that hardly any of (n, 3, 3) slices pass near."""
+    views = (rotations[:: -(-len(rotations) // 2000), 2] @ point_group(symmetry)).reshape(-1, 3)
+    directions = np.unique(orientation_grid(0.2, "C1")[:, 2].round(6), axis=0)
+    near = (np.abs(directions @ views.T) < _NEAR_RADIANS).mean(1)
+    return float((near < _HARDLY_ANY * _NEAR_RADIANS).mean())

@@ -79,4 +79,4 @@ def test_side_views_miss_nothing_and_a_cone_of_top_views_misses_a_cone():
     tops = rotation_matrices(np.stack([rot, 30 * height**0.5, psi], 1))
     assert unseen_share(sides, "C1") == 0
     assert unseen_share(tops, "C1") == pytest.approx(1 - np.sin(np.radians(30)), abs=0.06)
-    assert unseen_share(tops, "O") == 0
+    assert unseen_share(tops, "O") < 0.05  # the threefolds lie 35 degrees off the planes

@@ -27,7 +27,7 @@ from kindsort.chromosomes.classes import CENTROMERE_INDEX, LABELS
 from kindsort.chromosomes.classifying.classifier import stack
 from kindsort.chromosomes.io.images import read_grey
 from kindsort.chromosomes.io.model_file import load_model
-from kindsort.chromosomes.io.spread_model import shipped_spread_model
+from kindsort.chromosomes.io.weights import shipped_spread_model
 from kindsort.chromosomes.measuring.bands import PLACES
 from kindsort.chromosomes.measuring.measure import ROWS
 from kindsort.chromosomes.simulate import normal_classes, simulate_cell

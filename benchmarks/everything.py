@@ -75,6 +75,10 @@ def benchmarks(work, cases, data, scratch):
     for altered in ([], ["--alter"]):
         yield "spreads", "passau", passau, unseen, "--truth", truth, *altered
     yield "spreads", "taichung", real("chromosomes/taichung"), unseen
+    yield "cases", "taichung", real("chromosomes/taichung_cases"), "shipped"
+    for name in ("passau", "mosaics"):
+        yield "cases", name, passau, unseen
+    yield "cases", "rearranged", real("chromosomes/rearranged"), unseen
     yield ("star_speed",)
     for command in ("classify3d", "classify2d"):
         for part in ("memory", "dask"):

@@ -16,16 +16,17 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import binary_dilation
 from scipy.optimize import linear_sum_assignment
-from spreads_truth import SURE_MATCH, Truth, is_set_aside, load_truth
+from spreads_truth import SURE_MATCH, Truth, box_overlaps, is_set_aside, load_truth
 
 import kindsort
-from kindsort.chromosomes.cases.corrections import DISCARD, landmarks
-from kindsort.chromosomes.classes import LABELS, iscn
+from kindsort.chromosomes.cases.corrections import landmarks
+from kindsort.chromosomes.classes import LABELS
 from kindsort.chromosomes.classifying.cell import Cell
-from kindsort.chromosomes.io.corrections import COLUMNS
+from kindsort.chromosomes.io.corrections import REQUIRED
 from kindsort.chromosomes.io.images import read_grey
 from kindsort.chromosomes.io.labelled import read_classes
 from kindsort.chromosomes.io.model_file import load_model
+from kindsort.chromosomes.nomenclature import iscn
 from kindsort.tables import read_table
 
 
@@ -37,15 +38,6 @@ def mask_overlaps(cell: Cell, masks: np.ndarray) -> np.ndarray:
         common = masks[:, ymin:ymax, xmin:xmax][:, own].sum(1)
         rows.append(common / (own.sum() + areas - common))
     return np.reshape(rows, (-1, len(masks)))
-
-
-def box_overlaps(cell: Cell, boxes: np.ndarray) -> np.ndarray:
-    """(calls, chromosomes) intersection over union of boxes."""
-    own = np.reshape([call.piece.box for call in cell.calls], (-1, 1, 4))
-    sides = np.minimum(own[..., 2:], boxes[:, 2:]) - np.maximum(own[..., :2], boxes[:, :2])
-    common = sides.clip(0).prod(2)
-    areas = [(each[..., 2:] - each[..., :2]).prod(-1) for each in (own, boxes)]
-    return common / (sum(areas) - common)
 
 
 def matched(overlaps: np.ndarray, least: float) -> dict[int, int]:
@@ -123,19 +115,21 @@ def taichung(paths: list[Path], others: list[Path], model: Path, folder: Path) -
     boxes = np.column_stack([table.numbers(name) for name in ("xmin", "ymin", "xmax", "ymax")])
 
     def pair(cell: Cell, least: float) -> dict[int, int]:
-        return matched(box_overlaps(cell, boxes[names == cell.name]), least)
+        return matched(
+            box_overlaps([call.piece.box for call in cell.calls], boxes[names == cell.name]), least
+        )
 
     def score(cells: list[Cell]) -> None:
         report(cells, [labels[names == c.name] for c in cells], [pair(c, 0.5) for c in cells])
 
     score(run(paths, model))
     # The boxes stand in for a person at the review view, who relabels and discards.
-    rows = [COLUMNS]
+    rows = [REQUIRED]
     for cell in kindsort.karyotype(others, model=model, threads=1).cells:
         known, own = pair(cell, 0.7), labels[names == cell.name]
         for index, call in enumerate(cell.calls):
             middle, *tips = landmarks(call.piece).round()
-            label = LABELS[own[known[index]]] if index in known else DISCARD
+            label = LABELS[own[known[index]]] if index in known else "discard"
             rows.append((cell.name, call.piece.image, *middle, *tips[call.flipped], label, True))
     with tempfile.TemporaryDirectory() as scratch:
         corrections, output = Path(scratch, "corrections.csv"), Path(scratch, "run")

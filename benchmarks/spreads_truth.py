@@ -42,6 +42,28 @@ def is_set_aside(name: str) -> bool:
     return zlib.crc32(name.split(".")[0].encode()) % 2 == 1
 
 
+def read_boxes(folder: Path) -> dict[Path, tuple[dict[str, str], np.ndarray, np.ndarray]]:
+    """For each picture of Taichung's cases, its row of cells.csv, its classes and its boxes."""
+    table = read_table(folder / "boxes.csv", ["image", "label"])
+    images, classes = np.array(table["image"]), read_classes(table)
+    boxes = np.column_stack([table.numbers(name) for name in ("xmin", "ymin", "xmax", "ymax")])
+    cells = read_table(folder / "cells.csv", ["image", "case"])
+    rows = ({name: own[row] for name, own in cells.columns.items()} for row in range(len(cells)))
+    return {
+        folder / row["image"]: (row, classes[images == row["image"]], boxes[images == row["image"]])
+        for row in rows
+    }
+
+
+def box_overlaps(found: list, boxes: np.ndarray) -> np.ndarray:
+    """(found, true) intersection over union of boxes."""
+    own = np.reshape(found, (-1, 1, 4))
+    sides = np.minimum(own[..., 2:], boxes[:, 2:]) - np.maximum(own[..., :2], boxes[:, :2])
+    common = sides.clip(0).prod(2)
+    areas = [(each[..., 2:] - each[..., :2]).prod(-1) for each in (own, boxes)]
+    return common / (sum(areas) - common)
+
+
 def load_truth(path: Path) -> Truth:
     with np.load(path) as saved:
         masks = np.unpackbits(saved["masks"], axis=2, count=int(saved["width"])).view(bool)

@@ -15,7 +15,7 @@ from sklearn.neural_network import MLPClassifier
 from benchmarks.spreads_truth import Truth, is_set_aside, load_truth
 from kindsort.chromosomes.io.images import read_grey
 from kindsort.chromosomes.io.model_file import load_model
-from kindsort.chromosomes.io.spread_model import SCORERS, shipped_spread_model
+from kindsort.chromosomes.io.weights import SCORERS, shipped_spread_model
 from kindsort.chromosomes.spreads.candidates import candidates_of, cut_among
 from kindsort.chromosomes.spreads.carving import Carver, Cutout
 from kindsort.chromosomes.spreads.choosing import clashes, greedy

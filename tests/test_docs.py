@@ -49,6 +49,7 @@ def project(tmp_path_factory):
         sheet.paste(image, (index % 7 * step, index // 7 * step))
     sheet.save(folder / "cell_03.png")
     shutil.copytree(folder / "cell_01", folder / "cell_02")
+    shutil.copytree(folder / "cell_01", folder / "case_017" / "cell_01")
     return folder
 
 

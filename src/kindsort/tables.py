@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from kindsort.output import PathArg
 MAX_MEGABYTES = 500
 _HEADER_WITHIN_ROWS = 50
 _GUARDED = re.compile(r"'(?=[=+\-@\t\r])")  # what output.write_csv puts before a formula
+_INVISIBLE = dict.fromkeys((0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF))
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -36,7 +38,16 @@ class Table:
 
     def error(self, row: int, cause: str, remedy: str) -> InputError:
         """An error to raise about the row with this index, from 0."""
-        return InputError(f"{self.path}, line {self.lines[row]}", cause, remedy)
+        return InputError(self.place(row), cause, remedy)
+
+    def place(self, row: int) -> str:
+        """The file and line of the row with this index."""
+        return f"{self.path}, line {self.lines[row]}"
+
+    def keys(self, name: str) -> list[str]:
+        """A filled column of names, without the differences that a person does not see or mean."""
+        texts = (unicodedata.normalize("NFC", text).casefold() for text in self.filled(name))
+        return [" ".join(text.translate(_INVISIBLE).split()) for text in texts]
 
     def filled(self, name: str) -> list[str]:
         """A column in which no row may be empty."""

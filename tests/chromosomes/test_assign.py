@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from kindsort.chromosomes.classes import X, Y, class_index, iscn
+from kindsort.chromosomes.classes import X, Y, class_index
 from kindsort.chromosomes.classifying.assign import assign, count_price
 from kindsort.chromosomes.classifying.cell import conclude
 from kindsort.chromosomes.classifying.classifier import Scores
+from kindsort.chromosomes.nomenclature import iscn
 
 AUTOSOMES = [*range(22), *range(22)]
 MALE = [*AUTOSOMES, X, Y]

@@ -74,7 +74,7 @@ def test_the_command_keeps_good_cells_beside_bad_ones(tmp_path, images, command)
     assert (out / "karyogram_good.1.png").is_file()
     page = (out / "report.html").read_text()
     assert "<b>sheet" not in page
-    assert "structural changes" in page
+    assert "not for diagnosis" in page
 
 
 @pytest.mark.parametrize("pixels_per_megabase", [0.35, 2.0])
@@ -89,6 +89,13 @@ def test_any_magnification(pixels_per_megabase):
 def test_incomplete_cells_get_classes_but_no_karyotype(images, kept):
     (cell,) = kindsort.karyotype([[images[index] for index in kept]]).cells
     assert (labels_of(cell), cell.karyotype, cell.needs_review) == (kept, "", True)
+
+
+def test_a_second_chromosome_in_one_picture_is_not_dropped_silently(images):
+    both = on_one_sheet([images[0], images[-1]])[:200, :400]
+    (cell,) = kindsort.karyotype([[both, *images[1:-1]]]).cells
+    assert cell.karyotype == "46,XY"
+    assert cell.reasons == ["picture 1 holds a second object, which was left out"]
 
 
 def test_other_pictures_get_no_karyotype():

@@ -16,7 +16,7 @@ from kindsort.chromosomes.simulate import simulate_chromosome
 
 def drawn(index, seed=0, **pose):
     image = simulate_chromosome(index, np.random.default_rng(seed), **pose)
-    return measure_single(image, False, "drawn")
+    return measure_single(image, False, "drawn")[0]
 
 
 @pytest.mark.parametrize("zoom", [1, 6])
@@ -82,11 +82,11 @@ def test_every_kind_of_file_gives_the_same_measurements(tmp_path):
         "blue.png": np.dstack([0 * grey, 0 * grey, 255 - grey]),
         "cut_out.png": cut_out,
     }
-    expected = measure_single(grey, False, "grey")
+    expected = measure_single(grey, False, "grey")[0]
     for name, pixels in pictures.items():
         Image.fromarray(pixels).save(tmp_path / name)
         image = read_grey(tmp_path / name)
-        found = measure_single(image, are_light([image]), name)
+        found = measure_single(image, are_light([image]), name)[0]
         assert found.bands == pytest.approx(expected.bands, abs=0.05), name
 
 
@@ -96,7 +96,8 @@ def test_a_small_chromosome_on_a_wide_noisy_slope(sign):
     grey = simulate_chromosome(20, rng)
     sheet = np.pad(grey, 150, constant_values=255).astype(float)
     sheet = sign * (sheet + rng.normal(0, 5, sheet.shape) + np.linspace(0, 25, sheet.shape[1]))
-    found, expected = measure_single(sheet, are_light([sheet]), ""), measure_single(grey, False, "")
+    found, _ = measure_single(sheet, are_light([sheet]), "")
+    expected, _ = measure_single(grey, False, "")
     assert found.area == pytest.approx(expected.area, rel=0.05)
 
 

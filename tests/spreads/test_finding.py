@@ -1,6 +1,3 @@
-import re
-import tarfile
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,7 +6,7 @@ from scipy import ndimage
 import kindsort
 from kindsort import InputError
 from kindsort.chromosomes.classes import LABELS
-from kindsort.chromosomes.io.spread_model import shipped_spread_model
+from kindsort.chromosomes.io.weights import shipped_spread_model
 from kindsort.chromosomes.spreads.carving import Carver
 from kindsort.chromosomes.spreads.choosing import TrackProgram
 from kindsort.chromosomes.spreads.network import LAYERS, _convolve, maps_of
@@ -32,6 +29,11 @@ def found_and_labelled(cell, masks, classes):
         if overlap >= 0.7 and call.label == LABELS[classes[true]]:
             right.add(true)
     return len(right)
+
+
+def distance_to_a_doubt(cell, x, y):
+    boxes = np.array([doubt.box for doubt in cell.doubts if doubt.box])
+    return np.hypot(*((boxes[:, :2] + boxes[:, 2:]) / 2 - (x, y)).T).min()
 
 
 def test_chromosomes_are_cut_apart_and_dirt_is_dropped(spread, male):
@@ -67,18 +69,18 @@ def test_a_heap_flags_the_cell_and_says_where(male):
         there = rows - round(rows.mean()) + y, columns - round(columns.mean()) + x
         heaped[there] = np.minimum(heaped[there], picture[rows, columns])
     cell = cell_of(heaped)
-    places = np.array(re.findall(r"\((\d+), (\d+)\)", " ".join(cell.reasons)), int)
-    assert cell.needs_review
-    assert np.hypot(*(places - (x, y)).T).min() < 40
+    assert distance_to_a_doubt(cell, x, y) < 40
 
 
-def test_a_broken_chromosome_is_no_confident_gain(spread):
+def test_a_broken_chromosome_is_no_gain_and_is_pointed_out(spread, male):
     picture, masks = spread[0].copy(), spread[1]
     y, x = ndimage.center_of_mass(masks[3])
     rows, columns = np.ogrid[: len(picture), : len(picture)]
     picture[np.hypot(rows - y, columns - x) < 13] = np.median(picture)
     cell = cell_of(picture)
-    assert cell.karyotype == "46,XY" or cell.needs_review
+    assert cell.karyotype == "46,XY"
+    assert found_and_labelled(cell, masks, male) >= 43
+    assert distance_to_a_doubt(cell, x, y) < 40
 
 
 def test_pictures_without_chromosomes_are_refused():
@@ -144,13 +146,20 @@ def test_convolutions_agree_with_scipy(name):
     np.testing.assert_allclose(_convolve(weights, name, image)[..., 1], expected, atol=1e-4)
 
 
-def test_a_raw_spread_from_another_laboratory(shared_data, tmp_path):
-    with tarfile.open(shared_data / "chromosomes" / "taichung.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    lines = (tmp_path / "taichung" / "boxes.csv").read_text().splitlines()
+def test_raw_spreads_from_another_laboratory(taichung):
+    lines = (taichung / "boxes.csv").read_text().splitlines()
     rows = [line.split(",") for line in lines if "/103064." in line]
-    cell = cell_of(tmp_path / "taichung" / rows[0][0])
+    cell = cell_of(taichung / rows[0][0])
     labels, boxes = [row[1] for row in rows], np.array([row[2:] for row in rows], int)
     nearest = [abs(boxes - call.piece.box).sum(1).argmin() for call in cell.calls]
-    assert cell.karyotype == "46,XY" or cell.needs_review
     assert sum(labels[n] == call.label for n, call in zip(nearest, cell.calls, strict=True)) >= 44
+    # Its one fault is a bent 9 in two parts, which are both pointed out.
+    (bent,) = np.flatnonzero(np.bincount(nearest) > 1)
+    doubted = {index for doubt in cell.doubts for index in doubt.calls}
+    assert labels[bent] == "9" and set(np.flatnonzero(nearest == bent)) <= doubted
+
+
+def test_pooling_sees_through_debris_that_passes_for_a_y(shared_data):
+    folder = shared_data / "chromosomes" / "taichung_cases" / "109134"
+    (case,) = kindsort.karyotype({"case": {n: folder / f"109134{n}.jpg" for n in (4, 6)}}).cases
+    assert case.karyotype == "45,X[2]"

@@ -1,4 +1,4 @@
-"""The 24 human chromosome classes, as indices from 0, and how a karyotype is written."""
+"""The 24 human chromosome classes, as indices from 0."""
 
 import numpy as np
 
@@ -20,15 +20,3 @@ def class_index(text: str) -> int | None:
     name = text.strip().upper().removeprefix("CHR").removesuffix(".0").lstrip("0")
     name = {"23": "X", "24": "Y"}.get(name, name)
     return LABELS.index(name) if name in LABELS else None
-
-
-def iscn(classes: np.ndarray) -> str:
-    """The karyotype of a whole cell with these classes, such as "47,XY,+21"."""
-    counts = np.bincount(classes, minlength=CLASSES)
-    sex = "X" * counts[X] + "Y" * counts[Y]
-    changes = [
-        ("+" if count > 2 else "-") + label
-        for label, count in zip(LABELS[:X], counts, strict=False)
-        for _ in range(abs(count - 2))
-    ]
-    return ",".join([str(len(classes)), *([sex] if sex else ["-X", "-X"]), *changes])

@@ -1,29 +1,37 @@
 """kindsort karyotype"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from kindsort.cli.common import Output, Overwrite, Threads, progress_bars
 
+if TYPE_CHECKING:
+    from kindsort.chromosomes.cases.clones import Case
+    from kindsort.chromosomes.classifying.cell import Cell
+
 
 def karyotype(
     cells: Annotated[
-        list[Path], Argument(help="For each cell, a picture, or a folder of single chromosomes.")
+        list[Path],
+        Argument(
+            help="Cells (a picture, or a folder of single chromosomes) or cases (folders of them)."
+        ),
     ],
     output: Output,
     model: Annotated[
         Path | None, Option(help="From train-chromosomes.", show_default="the shipped model")
     ] = None,
     corrections: Annotated[
-        Path | None, Option(help="A file saved from the report of a run on these cells.")
+        list[Path] | None,
+        Option(help="A file saved from a report on these cells. May be repeated."),
     ] = None,
     seed: Annotated[int, Option(min=0, help="Has no effect: nothing here is random.")] = 0,
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Classify chromosomes, and give each cell's karyotype and karyogram. For research."""
+    """Classify chromosomes, and give the karyotype of each cell and case. For research."""
     options = dict(locals())
     del options["seed"]
     from kindsort.jobs.karyotype import karyotype
@@ -31,10 +39,17 @@ def karyotype(
     with progress_bars() as progress:
         result = karyotype(**options, progress=progress)
     for cell in result.cells:
-        review = f"  REVIEW: {'; '.join(cell.reasons)}" if cell.needs_review else ""
-        print(f"{cell.name}: {cell.karyotype or '-'}{review}")
+        print(_verdict(cell))
+    for case in result.cases:
+        print(f"Case {_verdict(case)}")
     print(f"Report: {output / 'report.html'}")
     if (labelled := output / "labelled" / "labels.csv").exists():
         print(f"For train-chromosomes: {labelled}")
     if not all(cell.calls for cell in result.cells):
         raise Exit(1)
+
+
+def _verdict(result: "Cell | Case") -> str:
+    structure = f"  STRUCTURE: {';'.join(result.structure)}" if result.structure else ""
+    review = f"  REVIEW: {'; '.join(result.reasons)}" if result.needs_review else ""
+    return f"{result.name}: {result.karyotype or '-'}{structure}{review}"

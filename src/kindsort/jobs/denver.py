@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from kindsort.arguments import checked_arguments
 from kindsort.chromosomes.classes import GROUP_OF, GROUPS
 from kindsort.chromosomes.classifying.classifier import ChromosomeModel, three_features
 from kindsort.chromosomes.classifying.denver import DenverClassifier
@@ -19,7 +20,7 @@ from kindsort.chromosomes.io.model_file import load_model
 from kindsort.chromosomes.measuring.centromere import learn_finder
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
-from kindsort.output import PathArg, check_folder, new_folder, write_csv
+from kindsort.output import PathArg, check_folder, legible, new_folder, write_csv
 from kindsort.report.chromosome_errors import write_errors
 from kindsort.tables import read_table
 
@@ -58,6 +59,7 @@ class Comparison:
         return {name: confusion(self.truth, each.groups, len(GROUPS)) for name, each in pairs}
 
 
+@checked_arguments
 def denver(
     table: PathArg,
     output: PathArg | None = None,
@@ -102,6 +104,7 @@ def denver(
     return result
 
 
+@checked_arguments
 def denver_protocol(
     labels: PathArg,
     output: PathArg | None = None,
@@ -138,8 +141,9 @@ def denver_protocol(
         record = {"command": "denver-protocol", "inputs": [path], "settings": {"seed": seed}}
         record |= {"found": found, "seconds": engine.seconds}
         method = (
-            f"Length, centromere index and density of {path}. Each half of the cases is tested on"
-            " classifiers trained on the other half, with settings chosen on a split of that half."
+            f"Length, centromere index and density of {legible(path.name)}. Each half of the cases"
+            " is tested on classifiers trained on the other half, with settings chosen on a split"
+            " of that half."
         )
         with new_folder(output, record, overwrite=overwrite) as folder:
             write_errors(

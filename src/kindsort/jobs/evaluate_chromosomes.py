@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kindsort.arguments import checked_arguments
 from kindsort.chromosomes.classes import CLASSES, LABELS
 from kindsort.chromosomes.classifying.classifier import ChromosomeModel
 from kindsort.chromosomes.classifying.evaluation import Predictions, confusion, predict_cell
@@ -17,7 +18,7 @@ from kindsort.chromosomes.io.model_file import load_model
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
 from kindsort.jobs.train_chromosomes import check_enough
-from kindsort.output import PathArg, check_folder, new_folder
+from kindsort.output import PathArg, check_folder, legible, new_folder
 from kindsort.report.chromosome_errors import write_errors
 
 _BYTES_PER_CHROMOSOME = 75_000
@@ -41,6 +42,7 @@ class Evaluation:
         return {name: confusion(answers.truth, way, CLASSES) for name, way in ways.items()}
 
 
+@checked_arguments
 def evaluate_chromosomes(
     labels: PathArg,
     output: PathArg | None = None,
@@ -80,7 +82,7 @@ def evaluate_chromosomes(
         method = f"Cross-validated in {folds} folds by case"
         if given:
             method = "A trained model, whose figures hold only if it has not seen these cases"
-        method += f"; {table}, pictures {'turned at random' if turn else 'as given'}."
+        method += f"; {legible(table.name)}, pictures {'turned at random' if turn else 'as given'}."
         with new_folder(output, record, overwrite=overwrite) as folder:
             figures, confusions = result.figures(), result.confusions()
             write_errors(folder, "Chromosome errors", method, figures, confusions, LABELS)

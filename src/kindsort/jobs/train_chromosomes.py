@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kindsort.arguments import checked_arguments
 from kindsort.chromosomes.classes import CLASSES, LABELS, X
 from kindsort.chromosomes.classifying.classifier import ChromosomeModel
 from kindsort.chromosomes.classifying.examples import Examples
@@ -22,6 +23,7 @@ FEWEST_PER_CLASS = 6
 FEWEST_TO_UPDATE = 20
 
 
+@checked_arguments
 def train_chromosomes(
     labels: PathArg | Sequence[PathArg],
     output: PathArg | None = None,

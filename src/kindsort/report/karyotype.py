@@ -1,102 +1,83 @@
-"""The report of a karyotype run, in which a person can correct each cell."""
+"""Writes a karyotype run: tables, karyograms, the review page, and pictures for training."""
 
 import base64
-import io
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from kindsort.chromosomes.cases.analysis import AnalysedCell
-from kindsort.chromosomes.cases.corrections import DISCARD, UNCHECKED, CorrectedCell, landmarks
-from kindsort.chromosomes.classifying.cell import Call, Cell
+from kindsort.chromosomes.cases.clones import Case
+from kindsort.chromosomes.cases.corrections import UNCHECKED
+from kindsort.chromosomes.classes import LABELS
+from kindsort.chromosomes.classifying.cell import Cell
 from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
 from kindsort.chromosomes.io.corrections import COLUMNS
-from kindsort.report.karyogram import ROWS, karyogram_png, uprights
+from kindsort.chromosomes.nomenclature import KINDS
+from kindsort.output import write_csv
+from kindsort.report.karyogram import ROWS, uprights
+from kindsort.report.karyotype_tables import (
+    case_table,
+    cell_table,
+    chromosome_table,
+    clones_by_cell,
+)
 from kindsort.report.page import write_page
-
-_MOST_SIDE = 1100
-
-
-@dataclass(frozen=True)
-class Tile:
-    """One chromosome in the review view."""
-
-    call: Call
-    label: str
-    left: int
-    """Where its picture starts in the cell's sheet."""
-    width: int
-    height: int
-    centromere: int
-    landmarks: list[list[int]]
-    """x and y of the middle, the p tip and the q tip."""
-    outline: str
-    """An SVG path in the spread."""
+from kindsort.report.review_data import CellView
 
 
-@dataclass(frozen=True)
-class View:
-    """One cell's karyogram as a PNG, and what the page shows, with pictures as data URLs."""
-
-    karyogram: bytes
-    tiles: list[Tile]
-    sheet: str
-    spread: str
-    size: tuple[int, ...]
-    doubtful_boxes: list[tuple[int, int, int, int]]
-
-
-def view_of(analysed: AnalysedCell) -> View:
-    """Draw a cell, so that its full picture need not be kept."""
-    cell = analysed.cell
-    discarded = cell.discarded if isinstance(cell, CorrectedCell) else []
-    calls = [*cell.calls, *discarded]
-    drawn = uprights(calls)
-    png = karyogram_png(cell, drawn[: len(cell.calls)]) if cell.calls else b""
-    lefts = np.cumsum([0] + [stain.shape[1] + 4 for stain, _ in drawn]).tolist()
-    sheet = np.zeros((max(len(stain) for stain, _ in drawn), lefts[-1]), np.float32)
-    tiles = []
-    for index, (call, (stain, centromere)) in enumerate(zip(calls, drawn, strict=True)):
-        (height, width), left = stain.shape, lefts[index]
-        sheet[:height, left : left + width] = stain
-        marks = landmarks(call.piece)[[0, 2, 1] if call.flipped else [0, 1, 2]]
-        label = call.label if index < len(cell.calls) else DISCARD
-        places = marks.round().astype(int).tolist()
-        tiles.append(Tile(call, label, left, width, height, centromere, places, _outline(call)))
-    sheet_url = _data_url(sheet if cell.light else 1 - sheet, max(sheet.shape))
-    if (picture := analysed.picture) is None:
-        return View(png, tiles, sheet_url, "", (), [])
-    low, high = np.percentile(picture[::3, ::3], (0.05, 99.95))
-    spread = _data_url((picture - low) / max(high - low, 1e-12), _MOST_SIDE)
-    return View(png, tiles, sheet_url, spread, picture.shape[::-1], analysed.doubtful_boxes)
-
-
-def write_report(path: Path, cells: Sequence[Cell], views: Sequence[View | None]) -> None:
-    """One page with every cell's verdict, spread and karyogram."""
+def write_run(
+    folder: Path, cells: Sequence[Cell], cases: Sequence[Case], views: Sequence[CellView | None]
+) -> None:
+    """Fill a run's folder. A cell that could not be read has no view."""
+    write_csv(folder / "chromosomes.csv", chromosome_table(cells))
+    write_csv(folder / "cells.csv", cell_table(cells, cases))
+    write_csv(folder / "cases.csv", case_table(cases))
+    for cell, view in zip(cells, views, strict=True):
+        if view and view.karyogram:
+            (folder / f"karyogram_{_file_name(cell)}.png").write_bytes(view.karyogram)
     settings = {
         "columns": COLUMNS,
-        "discard": DISCARD,
         "complete": list(COMPLETE_COUNTS),
         "unchecked": UNCHECKED,
+        "labels": LABELS,
+        "rows": ROWS,
+        "derivatives": {k.name: [LABELS[index] for index in k.classes] for k in KINDS if k.arm},
+        "cells": [view and view.data for view in views],
     }
-    write_page(path, "karyotype.html", cells=cells, views=views, rows=ROWS, settings=settings)
+    values = {"cells": cells, "cases": cases, "clones": clones_by_cell(cases), "views": views}
+    write_page(
+        folder / "report.html", "karyotype.html", settings=settings, modules=_modules(), **values
+    )
+    _write_labelled(folder / "labelled", [cell for cell in cells if cell.checked and cell.calls])
 
 
-def _outline(call: Call) -> str:
-    if call.piece.box is None:
-        return ""
-    from skimage.measure import find_contours
+def _modules() -> dict[str, str]:
+    """The page's scripts as an import map of data URLs, so that one file holds real modules."""
+    scripts = sorted(Path(__file__).with_name("templates").glob("review/*.js"))
+    encoded = {path.stem: base64.b64encode(path.read_bytes()).decode() for path in scripts}
+    return {
+        f"review/{name}": f"data:text/javascript;base64,{text}" for name, text in encoded.items()
+    }
 
-    line = max(find_contours(np.pad(call.piece.chromosome.stain != 0, 1), 0.5), key=len)
-    points = line[:: max(1, len(line) // 60), ::-1] + call.piece.box[:2] - 0.5
-    return "M" + " ".join(f"{x:g},{y:g}" for x, y in points.tolist()) + "Z"
+
+def _write_labelled(folder: Path, cells: Sequence[Cell]) -> None:
+    """Each normal chromosome alone and p arm up, with the labels.csv that training reads."""
+    rows = []
+    for cell in cells:
+        drawn = zip(cell.calls, uprights(cell.calls, zoom=1), strict=True)
+        for number, (call, (tile, _)) in enumerate(drawn, 1):
+            if call.change or call.label not in LABELS:
+                continue
+            stain, name = np.pad(tile, 4), f"{_file_name(cell)}_{number:02}.png"
+            grey = 255 * (stain if cell.light else 1 - stain)
+            folder.mkdir(exist_ok=True)
+            Image.fromarray(grey.round().astype(np.uint8)).save(folder / name)
+            rows.append((name, cell.name, cell.case or cell.name, call.label))
+    if rows:
+        columns = zip(("image", "cell", "case", "label"), zip(*rows, strict=True), strict=True)
+        write_csv(folder / "labels.csv", dict(columns))
 
 
-def _data_url(grey: np.ndarray, most_side: int) -> str:
-    picture, buffer = Image.fromarray((255 * grey.clip(0, 1)).astype(np.uint8)), io.BytesIO()
-    picture.thumbnail((most_side, most_side))
-    picture.save(buffer, "JPEG", quality=88)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+def _file_name(cell: Cell) -> str:
+    return cell.name.replace("/", "%2F").replace("\\", "%5C")

@@ -1,41 +1,66 @@
 """From a cell's images to its classified chromosomes, by the route that the images call for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from pathlib import PureWindowsPath
 
 import numpy as np
 from scipy import ndimage
 
 from kindsort.chromosomes.classifying.cell import Cell, MeasuredCell, Piece, classify_cell
 from kindsort.chromosomes.classifying.classifier import ChromosomeModel
-from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
+from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS, Doubt
 from kindsort.chromosomes.measuring.mask import EIGHT_NEIGHBOURS, main_object, stain_and_mask
 from kindsort.chromosomes.measuring.measure import measure
 from kindsort.chromosomes.measuring.single import SMALLEST_AREA, are_light, measure_single
-from kindsort.chromosomes.spreads.carving import Corners, corners_of
+from kindsort.chromosomes.spreads.carving import corners_of
 from kindsort.chromosomes.spreads.doubts import doubts_of
-from kindsort.chromosomes.spreads.finding import SpreadModel, cut_out, segment
-from kindsort.chromosomes.spreads.scene import scene_of, stands_out_light
+from kindsort.chromosomes.spreads.finding import (
+    Segmentation,
+    SpreadModel,
+    cut_out,
+    readings_of,
+    segment,
+)
+from kindsort.chromosomes.spreads.scene import Scene, scene_of, stands_out_light, zoomed
+from kindsort.chromosomes.structure.calling import examined
+from kindsort.chromosomes.structure.scoring import StructureModel
 from kindsort.errors import InputError
 
 MAX_FIELD_IN_WIDTHS = 300
 _LEAST_WIDTH = 4.0
+_PREVIEW_PIXELS = 4e6  # in which the widest field's chromosomes are still over 6 pixels wide
 _FEW = 10
+_SECOND_OBJECT = 0.2  # of a typical chromosome's area; a 21 has 0.35
+_WHOLE_CELL_IN_SQUARE_WIDTHS = 60  # one chromosome covers up to 20, and a cell 200 or more
+
+
+@dataclass(frozen=True)
+class CellModels:
+    """All the trained parts."""
+
+    classifier: ChromosomeModel
+    spreads: SpreadModel
+    structure: StructureModel
 
 
 @dataclass(frozen=True)
 class AnalysedCell:
-    """A classified cell and, if it came as one picture, that picture and the boxes in doubt."""
+    """A classified cell, with what is needed to show it and to cut it anew."""
 
     cell: Cell
+    scenes: dict[str, Scene]
+    """By the name of the image. A single chromosome's holds only its own box."""
     picture: np.ndarray | None = None
-    doubtful_boxes: list[Corners] = field(default_factory=list)
+    """The picture of the whole cell, if it came as one."""
+    segmented: bool = False
+    """Whether it was treated as a spread."""
 
 
 def analyse_singles(
     images: Mapping[str, np.ndarray],
     name: str,
-    model: ChromosomeModel,
+    models: CellModels,
     unread: Sequence[InputError] = (),
 ) -> AnalysedCell:
     """Classify a cell given as one grey image a chromosome, by the images' names.
@@ -43,52 +68,100 @@ def analyse_singles(
     `unread` has the error of each further image that could not be read. Raises the first error if
     no image shows a chromosome.
     """
-    pieces, errors = [], list(unread)
+    pieces, left_out, errors = [], [], list(unread)
     light = are_light(list(images.values()))
     for key, image in images.items():
         try:
-            pieces.append(Piece(key, measure_single(image, light, key)))
+            chromosome, rest = measure_single(image, light, key)
+            pieces.append(Piece(key, chromosome))
+            left_out.append(rest)
         except InputError as error:
             errors.append(error)
     if not pieces:
         raise errors[0]
-    sample = MeasuredCell(
-        pieces, light, [str(error).rstrip(".") for error in errors], whole=not errors
-    )
-    return AnalysedCell(classify_cell(name, sample, model))
+    doubts = [doubt_from(error) for error in errors]
+    least = _SECOND_OBJECT * np.median([piece.chromosome.area for piece in pieces])
+    for index in np.flatnonzero(np.array(left_out) > least).tolist():
+        file = PureWindowsPath(pieces[index].image).name
+        doubts.append(Doubt(f"picture {file} holds a second object, which was left out", (index,)))
+    sample = MeasuredCell(pieces, light, doubts, whole=not errors)
+    width = float(np.median([piece.chromosome.width for piece in pieces]))
+    stains = {piece.image: piece.chromosome.stain for piece in pieces}
+    scenes = {key: Scene(stain, stain != 0, width) for key, stain in stains.items()}
+    return AnalysedCell(_karyotyped(name, sample, models), scenes)
 
 
-def analyse_picture(
-    image: np.ndarray, name: str, source: str, model: ChromosomeModel, spread_model: SpreadModel
-) -> AnalysedCell:
+def analyse_picture(image: np.ndarray, name: str, source: str, models: CellModels) -> AnalysedCell:
     """Segment and classify a cell given as one grey image, which `source` names in messages."""
-    if cell := _lying_apart(image, name, source, model):
-        return AnalysedCell(cell, image)
-    light = stands_out_light(image)
-    scene = scene_of(image, light)
-    if scene and (
-        scene.width < _LEAST_WIDTH or image.size > (MAX_FIELD_IN_WIDTHS * scene.width) ** 2
-    ):
-        cause = (
-            f"its objects, {scene.width:.0f} pixels wide, are too small for one cell's chromosomes"
-        )
-        raise InputError(source, cause, "Give a picture of one cell, at a higher magnification")
-    if not scene or not (found := segment(scene, model, spread_model)):
-        raise InputError(source, "it does not show one cell's chromosomes", "Check the picture")
+    if image.size > _PREVIEW_PIXELS:  # a hopeless picture must not cost gigabytes first
+        _scene_of_cell(_preview(image), source, (image.size / _PREVIEW_PIXELS) ** 0.5)
+    if apart := _lying_apart(image, name, source, models):
+        return apart
+    scene, light = _scene_of_cell(image, source)
+    if not (found := segment(scene, models.classifier, models.spreads)):
+        raise _no_cell(source)
+    cell = karyotype_spread(found, name, source, light, models)
+    return AnalysedCell(cell, {source: scene}, image, segmented=True)
+
+
+def karyotype_spread(
+    found: Segmentation, name: str, source: str, light: bool, models: CellModels
+) -> Cell:
+    """The cell that a segmented spread shows."""
     cutouts = cut_out(found)
-    pieces = [Piece(source, found.carver.measure(each), each.corners) for each in cutouts]
-    cell = classify_cell(name, MeasuredCell(pieces, light), model)
-    doubts = doubts_of(found, cutouts, cell)
-    cell = replace(cell, reasons=[*cell.reasons, *(doubt.reason for doubt in doubts)])
-    return AnalysedCell(cell, image, [place for doubt in doubts for place in doubt.places])
+    pieces = [cutout.piece(source, found.carver.measure(cutout)) for cutout in cutouts]
+    cell = _karyotyped(name, MeasuredCell(pieces, light), models)
+    doubts = [*cell.doubts, *doubts_of(found, cutouts, cell)]
+    return replace(cell, doubts=doubts, readings=readings_of(found, cell.readings[0]))
 
 
-def _lying_apart(image: np.ndarray, name: str, source: str, model: ChromosomeModel) -> Cell | None:
+def shows_whole_cell(image: np.ndarray) -> bool:
+    """Whether a grey image holds far more than one chromosome."""
+    small = _preview(image)
+    scene = scene_of(small, stands_out_light(small))
+    return bool(scene and scene.mask.sum() > _WHOLE_CELL_IN_SQUARE_WIDTHS * scene.width**2)
+
+
+def doubt_from(error: InputError) -> Doubt:
+    """An error as a reason for review. It names the file without its folders, as reports travel."""
+    source, cause, remedy = error.args
+    return Doubt(f"{PureWindowsPath(source).name}: {cause}. {remedy}")
+
+
+def _karyotyped(name: str, sample: MeasuredCell, models: CellModels) -> Cell:
+    context = sample.context(models.classifier)
+    return examined(classify_cell(name, sample, context), sample, context, models.structure)
+
+
+def _preview(image: np.ndarray) -> np.ndarray:
+    zoom = (_PREVIEW_PIXELS / image.size) ** 0.5
+    return zoomed(image, zoom) if zoom < 1 else image
+
+
+def _scene_of_cell(image: np.ndarray, source: str, reduction: float = 1) -> tuple[Scene, bool]:
+    """The scene, and whether its objects are light. `image` may be a preview, reduced so much."""
+    light = stands_out_light(image)
+    if not (scene := scene_of(image, light)):
+        raise _no_cell(source)
+    if scene.width < _LEAST_WIDTH or image.size > (MAX_FIELD_IN_WIDTHS * scene.width) ** 2:
+        width = f"{'at most ' * (reduction > 1)}{scene.width * reduction:.0f}"
+        cause = f"its objects, {width} pixels wide, are too small for one cell's chromosomes"
+        raise InputError(source, cause, "Give a picture of one cell, at a higher magnification")
+    return scene, light
+
+
+def _no_cell(source: str) -> InputError:
+    return InputError(source, "it does not show one cell's chromosomes", "Check the picture")
+
+
+def _lying_apart(
+    image: np.ndarray, name: str, source: str, models: CellModels
+) -> AnalysedCell | None:
     """The cell from connected components alone; None unless each is plainly one chromosome."""
     light = are_light([image])
     stain, mask = stain_and_mask(image, light)
     parts, _ = ndimage.label(mask, EIGHT_NEIGHBOURS)
-    areas = np.bincount(parts.ravel())[1:]
+    areas = np.bincount(parts[mask])[1:]
     if areas.max(initial=0) < SMALLEST_AREA:
         return None
     typical = np.median(np.repeat(areas, areas))
@@ -100,6 +173,11 @@ def _lying_apart(image: np.ndarray, name: str, source: str, model: ChromosomeMod
     for index in kept:
         chromosome = measure(stain[boxes[index]], main_object(parts[boxes[index]] == index + 1))
         pieces.append(Piece(source, chromosome, corners_of(boxes[index])))
-    cell = classify_cell(name, MeasuredCell(pieces, light), model)
+    sample = MeasuredCell(pieces, light)
+    context = sample.context(models.classifier)
+    cell = classify_cell(name, sample, context)
     single = all(call.unlikeness < 1 and (few or not call.doubtful) for call in cell.calls)
-    return cell if single or not cell.needs_review else None
+    if cell.needs_review and not single:
+        return None
+    scene = Scene(stain, mask, float(np.median([piece.chromosome.width for piece in pieces])))
+    return AnalysedCell(examined(cell, sample, context, models.structure), {source: scene}, image)

@@ -11,9 +11,12 @@ from scipy.special import softmax
 
 from kindsort.chromosomes.classes import CLASSES, X, Y
 
-_LOSS = np.full(X, 5.5)
-_GAIN = np.full(X, 6.5)
-_GAIN[[12, 17, 20]] = 5.0, 4.5, 4.0  # 13, 18 and 21: the trisomies that are born
+LOSS_PRICE, GAIN_PRICE = 5.5, 6.5
+_LOSS = np.full(X, LOSS_PRICE)
+_GAIN = np.full(X, GAIN_PRICE)
+VIABLE_TRISOMIES = [12, 17, 20]
+"""13, 18 and 21, with which children are born."""
+_GAIN[VIABLE_TRISOMIES] = 5.0, 4.5, 4.0
 _SEX = {(2, 0): 0.0, (1, 1): 0.0, (1, 0): 4.0, (2, 1): 4.0, (3, 0): 4.0, (1, 2): 4.5, (0, 1): 6.0}
 _PER_ODD_SEX_CHROMOSOME = 5.0
 
@@ -53,11 +56,8 @@ def assign(log_probabilities: np.ndarray, complete: bool = True, priced: bool = 
     if not priced:
         classes = costs.argmin(1)
         return Assignment(classes, np.exp(-costs), 1, np.bincount(classes, None, CLASSES))
-    rows = np.arange(len(costs))
-    options = [_best_with_sex(costs, sex, complete) for sex in _SEX]
-    counted = np.array([np.bincount(option, minlength=CLASSES) for option in options])
-    totals = costs[rows, options].sum(1) + count_price(counted, complete)
-    classes, counts = options[totals.argmin()], counted[totals.argmin()]
+    rows, (classes, _) = np.arange(len(costs)), cheapest(costs, complete)
+    counts = np.bincount(classes, minlength=CLASSES)
 
     # chains[a, b]: the cheapest run of relabellings that leaves a one fewer and b one more.
     moves = costs - costs[rows, classes, None]
@@ -82,6 +82,14 @@ def assign(log_probabilities: np.ndarray, complete: bool = True, priced: bool = 
         doubt=float(odds / (1 + odds)),
         rival_counts=others.reshape(-1, CLASSES)[rivals.argmin()],
     )
+
+
+def cheapest(costs: np.ndarray, complete: bool = True) -> tuple[np.ndarray, float]:
+    """The classes for (chromosomes, 24) costs that cost least with their price, and that sum."""
+    options = [_best_with_sex(costs, sex, complete) for sex in _SEX]
+    counted = np.array([np.bincount(option, minlength=CLASSES) for option in options])
+    totals = costs[np.arange(len(costs)), options].sum(1) + count_price(counted, complete)
+    return options[totals.argmin()], float(totals.min())
 
 
 def _best_with_sex(costs: np.ndarray, sex: tuple[int, int], complete: bool) -> np.ndarray:

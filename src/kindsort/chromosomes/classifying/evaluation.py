@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kindsort.chromosomes.classes import GROUP_OF, iscn
+from kindsort.chromosomes.classes import GROUP_OF
 from kindsort.chromosomes.classifying.cell import conclude
 from kindsort.chromosomes.classifying.classifier import ChromosomeModel
 from kindsort.chromosomes.classifying.examples import Columns, Examples
 from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS
+from kindsort.chromosomes.nomenclature import iscn
 
 
 @dataclass(frozen=True)

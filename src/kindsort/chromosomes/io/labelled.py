@@ -31,8 +31,8 @@ def read_examples(path: Path, engine: Engine, rotation_seed: int | None = None) 
         last = {file: row for row, file in enumerate(files)}
         row = next(row for row, file in enumerate(files) if last[file] != row)
         raise table.error(last[files[row]], f"{files[row]} is listed twice", "Drop one row")
-    cells = np.array(table.filled("cell") if "cell" in table else [str(f.parent) for f in files])
-    cases = np.array(table.filled("case")) if "case" in table else cells
+    cells = np.array(table.keys("cell") if "cell" in table else [str(f.parent) for f in files])
+    cases = np.array(table.keys("case")) if "case" in table else cells
     angles = np.zeros(len(files))
     if rotation_seed is not None:
         angles = np.random.default_rng(rotation_seed).uniform(0, 360, len(files))
@@ -64,7 +64,7 @@ def _measure_cell(files: list[Path], angles: np.ndarray) -> tuple[np.ndarray, ..
     light = are_light(images)
     return summarise(
         [
-            measure_single(rotated(image, angle, light) if angle else image, light, file)
+            measure_single(rotated(image, angle, light) if angle else image, light, file)[0]
             for image, angle, file in zip(images, angles, files, strict=True)
         ]
     )

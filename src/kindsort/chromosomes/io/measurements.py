@@ -59,7 +59,7 @@ def read_measurements(path: PathArg) -> Measurements:
             row = int(wrong.argmax())
             raise table.error(row, f"{name} is {table[name][row]}", remedy)
     values = np.column_stack([np.log(length), np.minimum(index, 1 - index), np.log(density)])
-    keys = [table.filled(name) for name in ("case", "cell") if name in table]
+    keys = [table.keys(name) for name in ("case", "cell") if name in table]
     cells = np.zeros(len(table), int)
     if "cell" in table:
         cells = np.unique(np.transpose(keys), axis=0, return_inverse=True)[1]

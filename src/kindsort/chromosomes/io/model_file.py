@@ -1,5 +1,6 @@
 """Chromosome models as .npz files: named arrays and JSON settings, with no pickle."""
 
+import os
 from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from kindsort.chromosomes.classes import CLASSES
 from kindsort.chromosomes.classifying.classifier import Banding, ChromosomeModel
 from kindsort.chromosomes.measuring.bands import VIEWS
 from kindsort.chromosomes.measuring.measure import LANES, ROWS
+from kindsort.errors import InputError
 from kindsort.output import PathArg
 
 SHIPPED = Path(__file__).parents[1] / "shipped_model.npz"
@@ -35,6 +37,8 @@ def load_model(source: PathArg | ChromosomeModel | None = None) -> ChromosomeMod
         return _shipped()
     if isinstance(source, ChromosomeModel):
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError("model", f"{source!r:.60} will not do", "Give a path or a trained model")
     return _FORMAT.load(Path(source), _read)
 
 

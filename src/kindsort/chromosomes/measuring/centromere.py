@@ -8,6 +8,7 @@ from scipy.special import log_softmax, softmax
 from kindsort.chromosomes.classes import CENTROMERE_INDEX
 from kindsort.chromosomes.measuring.bands import mirror, windows
 from kindsort.chromosomes.measuring.measure import LANES, ROWS
+from kindsort.learn.adam import Adam
 
 ROW_PLACES = (np.arange(ROWS) + 0.5) / ROWS
 _WINDOW_ROWS = 17
@@ -73,9 +74,8 @@ def learn_finder(
         np.zeros((ROWS, _HIDDEN), np.float32),
         0.1 * rng.standard_normal(_HIDDEN, np.float32),
     ]
-    finder = CentromereFinder(*values)
-    means, squares = [0 * value for value in values], [0 * value for value in values]
-    for step in range(1, _STEPS + 1):  # Adam
+    finder, adam = CentromereFinder(*values), Adam(values)
+    for step in range(1, _STEPS + 1):
         batch = rng.integers(len(strips), size=_BATCH)
         way = 1 if step % 2 else -1
         inputs, hidden = finder._hidden(cues[batch, ::way])
@@ -86,11 +86,7 @@ def learn_finder(
             deltas.sum(0),
             np.tensordot(errors, hidden),
         )
-        rate = 0.007 * min(step / 20, 1 - step / _STEPS) * (1 - 0.99**step) ** 0.5
-        for value, mean, square, gradient in zip(values, means, squares, gradients, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            value -= rate * mean / (np.sqrt(square) + 1e-8)
+        adam.step(gradients, 0.007 * min(step / 20, 1 - step / _STEPS))
     return finder
 
 

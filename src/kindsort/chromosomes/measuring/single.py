@@ -15,16 +15,16 @@ SMALLEST_AREA = 20
 
 def are_light(images: Sequence[np.ndarray]) -> bool:
     """Whether most of these pictures show light objects on a dark background."""
-    return sum(np.sign(contrast(image)) for image in images) > 0
+    return bool(sum(np.sign(contrast(image)) for image in images) > 0)
 
 
-def measure_single(image: np.ndarray, light: bool, source: str | Path) -> Chromosome:
-    """The chromosome in a picture that shows one."""
+def measure_single(image: np.ndarray, light: bool, source: str | Path) -> tuple[Chromosome, float]:
+    """The largest object in a picture, and the area of all else that is stained."""
     stain, mask = stain_and_mask(image, light)
     if mask.any():
         box = bounding_box(mask)
         if (chromosome := measure(stain[box], main_object(mask[box]))).area >= SMALLEST_AREA:
-            return chromosome
+            return chromosome, mask.sum() - chromosome.area
     raise InputError(source, "it shows no chromosome", "Check that it is the right picture")
 
 

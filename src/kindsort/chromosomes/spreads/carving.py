@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from kindsort.chromosomes.classifying.cell import Piece
+from kindsort.chromosomes.classifying.review import Corners
 from kindsort.chromosomes.measuring.mask import bounding_box, main_object
 from kindsort.chromosomes.measuring.measure import Chromosome, measure
 from kindsort.chromosomes.spreads.network import MAP_WIDTH, TIP_INSET_IN_WIDTHS, Maps
@@ -13,7 +15,6 @@ from kindsort.chromosomes.spreads.scene import Scene, zoomed
 from kindsort.compiled import kernel
 
 Box = tuple[slice, slice]
-Corners = tuple[int, int, int, int]
 _SPINE, _SHARED, _REACH = 0.25, 0.55, 0.95
 """Distances from an axis, in widths. Pixels within `_SPINE` always belong to it, those within
 `_SHARED` do so in a crossing, and those past `_REACH` never do."""
@@ -36,6 +37,11 @@ class Cutout:
         """xmin, ymin, xmax, ymax."""
         return corners_of(self.box)
 
+    def piece(self, image: str, chromosome: Chromosome) -> Piece:
+        """With its measurements, and the name of its picture."""
+        hidden = float(self.shared.sum() / self.mask.sum())
+        return Piece(image, chromosome, self.corners, self.touches, hidden)
+
 
 def corners_of(box: Box) -> Corners:
     """xmin, ymin, xmax, ymax, the last two one past the end."""
@@ -43,23 +49,33 @@ def corners_of(box: Box) -> Corners:
 
 
 class Carver:
-    """Cuts out and measures the chromosomes along axes given in the maps' pixels."""
+    """Cuts out and measures the chromosomes along axes."""
 
-    def __init__(self, scene: Scene, maps: Maps) -> None:
+    def __init__(self, scene: Scene, maps: Maps | None = None) -> None:
+        """Without `maps`, all that is stained may belong to a chromosome, or to two."""
         self.scene, self.zoom = scene, scene.width / MAP_WIDTH
-        self.body = scene.mask & (zoomed(maps.body, self.zoom, scene.mask.shape) > 0.2)
-        self.crossing = zoomed(maps.crossing, self.zoom, scene.mask.shape) > 0.4
+        self.body = self.crossing = scene.mask
+        if maps:
+            self.body = scene.mask & (zoomed(maps.body, self.zoom, scene.mask.shape) > 0.2)
+            self.crossing = zoomed(maps.crossing, self.zoom, scene.mask.shape) > 0.4
 
     def cut(self, axis: np.ndarray, neighbours: Sequence[np.ndarray]) -> Cutout:
-        """The pixels nearer to this axis than to its neighbours', and those that they share."""
-        width, line = self.scene.width, self._in_scene(axis)
+        """`cut_along`, for axes in the maps' pixels."""
+        return self.cut_along(self._in_scene(axis), [self._in_scene(each) for each in neighbours])
+
+    def cut_along(self, line: np.ndarray, neighbours: Sequence[np.ndarray]) -> Cutout:
+        """The pixels nearer to this line than to its neighbours, and those that they share.
+
+        Lines are (points, 2) as y and x in the scene, and end `TIP_INSET_IN_WIDTHS` from the tips.
+        """
+        width = self.scene.width
         low = (line.min(0) - width).astype(int).clip(0)
         high = np.minimum((line.max(0) + width).astype(int) + 1, self.body.shape)
         box = slice(low[0], high[0]), slice(low[1], high[1])
         own, other = np.full((2, *(high - low)), np.inf, np.float32)
         _approach(own, line - low, width)
         for neighbour in neighbours:
-            _approach(other, self._in_scene(neighbour) - low, width)
+            _approach(other, neighbour - low, width)
         both = np.maximum(own, other) < np.where(self.crossing[box], _SHARED, _SPINE)
         mask = self.body[box] & (own < _REACH) & ((own < other) | both) | (own < _SPINE)
         mask = main_object(mask)

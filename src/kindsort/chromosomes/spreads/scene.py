@@ -9,7 +9,7 @@ from scipy import ndimage
 from kindsort.chromosomes.measuring.mask import rough_width
 
 _THUMBNAIL = 160
-_AMPLE_WIDTH = 24
+_AMPLE_WIDTH, _AMPLE_SIDE = 24, 2000
 _EDGE_SHARE_OF_STAIN = 0.24
 _NUCLEUS_RADIUS_IN_WIDTHS = 2.3
 
@@ -105,7 +105,7 @@ def _level(stain: np.ndarray) -> np.float32:
 
 def _typical_width(mask: np.ndarray) -> float:
     """Twice the usual distance from the objects' middles to their edges."""
-    step = max(1, int(rough_width(mask) / _AMPLE_WIDTH))
+    step = max(1, int(rough_width(mask) / _AMPLE_WIDTH), int(mask.size**0.5 / _AMPLE_SIDE))
     depth = ndimage.distance_transform_edt(mask[::step, ::step])
     radii = np.sort(depth[(depth > 1.5) & (depth > ndimage.maximum_filter(depth, 3) - 0.4)])
     if not len(radii):

@@ -1,0 +1,201 @@
+"""Scores the lines of cases, and the structural changes that are named.
+
+    python benchmarks/cases.py taichung TAICHUNG_CASES_FOLDER shipped
+    python benchmarks/cases.py passau PASSAU_FOLDER MODEL
+    python benchmarks/cases.py mosaics PASSAU_FOLDER MODEL
+    python benchmarks/cases.py rearranged FOLDER MODEL
+
+MODEL must not have seen the Passau cases that have a spread. The cases that are set aside are
+scored, or with --tuning the others. `rearranged` takes a folder of cases with a truth.csv of
+`case`, `change` and `chromosomes`; the changes `sham` and `none` are normal.
+"""
+
+import argparse
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from spreads_truth import is_set_aside, read_boxes
+
+import kindsort
+from kindsort.chromosomes.cases.clones import Case, pool
+from kindsort.chromosomes.classes import CLASSES, X, Y
+from kindsort.chromosomes.classifying.cell import Cell
+from kindsort.chromosomes.io.images import read_grey
+from kindsort.chromosomes.io.labelled import read_classes
+from kindsort.chromosomes.io.model_file import load_model
+from kindsort.chromosomes.measuring.single import rotated
+from kindsort.chromosomes.nomenclature import NORMAL, iscn
+from kindsort.tables import read_table
+
+MOSAICS, CELLS, IN_CLONE, STRAY_LOSSES = 100, 20, 4, 0.15
+
+
+def cell_of(source, model) -> Cell:
+    try:
+        return kindsort.karyotype([source], model=model, threads=1).cells[0]
+    except kindsort.InputError:
+        return Cell("", [], "", [])
+
+
+def case_of(cells: list[Cell]) -> Case:
+    return pool("", [replace(cell, name=str(number)) for number, cell in enumerate(cells)])
+
+
+def lines_of(case: Case) -> set[str]:
+    return set(case.clones) - {""}
+
+
+def tell(what: str, hits: list[bool]) -> None:
+    if hits:
+        print(f"{what}: {sum(hits)} of {len(hits)} ({np.mean(hits):.1%})")
+
+
+def like_spreads(groups: dict[tuple[str, str], list[Cell]]) -> None:
+    """`groups` has the cells of one case that have one true karyotype."""
+    cases = [(truth, case_of(cells)) for (_, truth), cells in groups.items() if len(cells) > 1]
+    for what, normal in (("normal", True), ("with a gain or loss", False)):
+        own = [(truth, case) for truth, case in cases if (truth in NORMAL) == normal]
+        tell(f"Line right, {what}", [lines_of(case) == {truth} for truth, case in own])
+        tell(
+            "  their cells alone", [c.karyotype == truth for truth, case in own for c in case.cells]
+        )
+        tell("  flagged", [case.needs_review for _, case in own])
+    for truth, case in cases:
+        if lines_of(case) != {truth}:
+            print(f"  {truth} read as {case.karyotype}: {'; '.join(case.reasons)}")
+
+
+def taichung(folder: Path, model, wanted) -> None:
+    groups, members = defaultdict(list), defaultdict(list)
+    for path, (row, _, _) in read_boxes(folder).items():
+        if wanted(row["case"]):
+            members[row["case"]].append((row, cell := cell_of(path, model)))
+            # Some cells listed as structural have only lost an X.
+            if row["karyotype"] and (row["finding"] != "structural" or row["chromosomes"] == "X"):
+                groups[row["case"], row["karyotype"]].append(cell)
+    like_spreads(groups)
+    normal = [
+        case_of([cell for _, cell in own])
+        for own in members.values()
+        if all(row["finding"] == "normal" and not row["chromosomes"] for row, _ in own)
+    ]
+    tell("Structure named, normal cases", [bool(case.structure) for case in normal])
+    tell("  their cells alone", [bool(cell.structure) for case in normal for cell in case.cells])
+    in_cases, in_cells = [], []
+    for name, own in members.items():
+        changed = [
+            (r, c) for r, c in own if r["finding"] == "structural" and r["chromosomes"] != "X"
+        ]
+        truth = {label for row, _ in changed for label in row["chromosomes"].split(",")}
+        in_cells += [bool(truth & set(cell.structure)) for _, cell in changed]
+        if changed:
+            found = case_of([cell for _, cell in own]).structure
+            print(f"  {name}: {sorted(truth)} in {len(changed)} of {len(own)} cells; named {found}")
+            in_cases += [bool(truth & set(found))] * (len(changed) > 1)
+    tell("Changed class named, cases with it in two or more cells", in_cases)
+    tell("  changed cells alone", in_cells)
+
+
+def passau_cells(folder: Path, wanted) -> dict[str, tuple[str, list[Path], np.ndarray]]:
+    """Each cell's case, pictures and classes, for the wanted cases among those with a spread."""
+    table = read_table(folder / "labels.csv", ["image", "cell", "case", "label"])
+    unseen = {path.name.split(".")[0] for path in (folder / "spreads").iterdir()}
+    classes, rows = read_classes(table), defaultdict(list)
+    for row, (cell, case) in enumerate(zip(table["cell"], table["case"], strict=True)):
+        if case in unseen and wanted(case):
+            rows[cell].append(row)
+    return {
+        cell: (table["case"][own[0]], [folder / table["image"][row] for row in own], classes[own])
+        for cell, own in rows.items()
+    }
+
+
+def passau(folder: Path, model, wanted) -> None:
+    """A case's spreads; and, as few cases have two, its cells as single chromosomes."""
+    spreads, singles = defaultdict(list), defaultdict(list)
+    for name, (case, paths, classes) in passau_cells(folder, wanted).items():
+        singles[case, iscn(classes)].append(cell_of(paths[0].parent, model))
+        if (path := folder / "spreads" / f"{name}.tiff").exists():
+            spreads[case, iscn(classes)].append(cell_of(path, model))
+    for what, groups in (("Spreads", spreads), ("Single chromosomes", singles)):
+        print(what)
+        like_spreads(groups)
+        tell("Structure named, cells", [bool(c.structure) for own in groups.values() for c in own])
+
+
+def mosaics(folder: Path, model, wanted) -> None:
+    """Cases of normal cells of one sex, some with a stray loss, and the same with a clone."""
+    rng = np.random.default_rng(0)
+    normal = [
+        ([read_grey(path) for path in paths], classes)
+        for _, paths, classes in passau_cells(folder, wanted).values()
+        if iscn(classes) in NORMAL
+    ]
+
+    def altered(number: int, index: int, gain: bool) -> tuple[Cell, str]:
+        images, classes = normal[number]
+        row = rng.choice(np.flatnonzero(classes == index))
+        if gain:
+            extra = rotated(images[row], rng.uniform(0, 360), light=False)
+            return cell_of([*images, extra], model), iscn([*classes, index])
+        return cell_of(images[:row] + images[row + 1 :], model), iscn(np.delete(classes, row))
+
+    whole = [cell_of(images, model) for images, _ in normal]
+    short = [altered(n, rng.choice(classes), False)[0] for n, (_, classes) in enumerate(normal)]
+    found, false, structural = defaultdict(list), defaultdict(list), []
+    for trial in range(MOSAICS):
+        male, gain = trial % 2, trial // 2 % 2
+        people = [n for n, (_, classes) in enumerate(normal) if (Y in classes) == male]
+        chosen = rng.choice(people, CELLS, replace=False)
+        cells = [short[n] if rng.random() < STRAY_LOSSES else whole[n] for n in chosen]
+        index = rng.integers(CLASSES if male else X + 1)
+        clone, (line, *_) = zip(*(altered(n, index, gain) for n in chosen[:IN_CLONE]), strict=True)
+        plain, mosaic = case_of(cells), case_of([*clone, *cells[IN_CLONE:]])
+        found["gain" if gain else "loss"].append(line in lines_of(mosaic))
+        false["normal"].append(lines_of(plain) != {NORMAL[male]})
+        false["mosaic"].append(bool(lines_of(mosaic) - {NORMAL[male], line}))
+        structural.append(bool(plain.structure))
+    for what, hits in found.items():
+        tell(f"Clone found, {what}", hits)
+    for what, hits in false.items():
+        tell(f"False clone, {what} cases", hits)
+    tell("Structure named, normal cases", structural)
+
+
+def rearranged(folder: Path, model, _) -> None:
+    table = read_table(folder / "truth.csv", ["case", "change", "chromosomes"])
+    named, terms = defaultdict(list), Counter()
+    for name, change, text in zip(
+        *(table[k] for k in ("case", "change", "chromosomes")), strict=True
+    ):
+        (case,) = kindsort.karyotype(folder / name, model=model, threads=1).cases
+        truth = set(text.split(";")) - {""}
+        for level, results in (("cells", case.cells), ("cases", [case])):
+            hits = [
+                bool(set(each.structure) & truth if truth else each.structure) for each in results
+            ]
+            named[level, "any named, normal" if not truth else "a changed class named"] += hits
+            named[level, f"  {change}"] += hits
+        terms[change] += any(term in case.karyotype for term in ("der(", "i(", "mar"))
+    for (level, what), hits in sorted(named.items()):
+        tell(f"{level}: {what}", hits)
+    print(f"Lines with a derivative or marker: {dict(terms)}")
+
+
+def main() -> None:
+    sets = {each.__name__: each for each in (taichung, passau, mosaics, rearranged)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=sets)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("model")
+    parser.add_argument("--tuning", action="store_true")
+    given = parser.parse_args()
+    sets[given.name](
+        given.folder, load_model(given.model), lambda c: is_set_aside(c) != given.tuning
+    )
+
+
+if __name__ == "__main__":
+    main()

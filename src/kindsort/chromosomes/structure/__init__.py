@@ -1,0 +1,1 @@
+"""Finds chromosomes whose bands do not run as those of any normal one."""

@@ -49,7 +49,7 @@ class Predictions(Columns):
 
 
 def predict_cell(cell: Examples, model: ChromosomeModel) -> Predictions:
-    """Classify one labelled cell exactly as a run does."""
+    """Classify one labelled cell as a run does, short of the search for structural changes."""
     context = model.context(cell.strips, cell.sizes)
     scores = context.score()
     assignment, karyotype, reasons = conclude(scores)

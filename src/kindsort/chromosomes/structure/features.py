@@ -161,7 +161,7 @@ def _by_class(paths: Paths) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     kept, lost = np.vstack([heads, tails]), np.vstack([count - before, before])
     rest = np.vstack([tails, heads])
     second, first = np.partition(rest, -2, axis=1)[:, -2:].T[..., None]
-    foreign: np.ndarray = np.where(rest == first, second, first)
+    foreign = np.choose(rest == first, [first, second])
     allowed = np.where((lost >= min(_SHORTEST_PIECE, count // 2)) & (lost <= 0.7 * count), 0, -1e4)
     new_tip = np.where(lost <= _SHORTEST_PIECE, 0, -1e4)
     ways = np.stack(

@@ -1,6 +1,7 @@
 """Accuracy and CPU time of 2D classification and LVQ.
 
     python benchmarks/classify2d.py views FOLDER... [--relion]
+    python benchmarks/classify2d.py cleaning FOLDER... [--seeds 0 1]
     python benchmarks/classify2d.py angles FOLDER... --folds 7
     python benchmarks/classify2d.py ligand FOLDER...
     python benchmarks/classify2d.py real FOLDER
@@ -53,6 +54,18 @@ def views(folder, options):
     if options.relion:
         theirs = relion.scaled_cpu_seconds(folder, "classify2d", 25, RELION_PARTICLES)
         print(f"RELION, scaled and not measured: {theirs:.0f} s, {theirs / seconds:.0f} times ours")
+
+
+def cleaning(folder, options):
+    """What the good classes keep. A row whose label is empty counts as neither kind."""
+    labels, before = pd.read_csv(folder / "truth.csv").label.to_numpy(), None
+    for seed in options.seeds:
+        found = kindsort.classify2d(folder / "particles.star", seed=seed, threads=1)
+        keep, diameter = found.keep, found.diameter_pixels * found.pixel_size_angstrom
+        text = f"kept: particles {keep[labels >= 0].mean():.1%}, junk {keep[labels < 0].mean():.1%}"
+        text += "" if before is None else f"; as the last seed {(keep == before).mean():.1%}"
+        print(f"{text}; diameter {diameter:.0f}")
+        before = keep
 
 
 def angles(folder, options):
@@ -111,11 +124,12 @@ def real(folder, _):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (views, angles, ligand, real)}
+    jobs = {job.__name__: job for job in (views, cleaning, angles, ligand, real)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--folds", type=int, default=1, help="the view's symmetry")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="for cleaning")
     parser.add_argument("--relion", action="store_true", help="time relion_refine too")
     options = parser.parse_args()
     for folder in options.folders:

@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import ndimage
 
-from kindsort import InputError, classify2d
+from kindsort import InputError, classify2d, select
 from kindsort.particles.class2d import train
 from kindsort.particles.io.read import read_particles
 
@@ -24,7 +25,7 @@ def test_views_and_their_angles_are_found(mixed, flat):
 
 def test_score_tells_views_from_empty_boxes(mixed):
     stack, views = mixed
-    assert (views.good[views.classes - 1] == (stack.labels < 3)).mean() > 0.99
+    assert (views.keep == (stack.labels < 3)).mean() > 0.99
     assert np.isnan(views.resolutions_pixels[~views.good]).all()
     assert (views.symmetries == 1).all()
 
@@ -42,6 +43,53 @@ def test_averages_are_centred_and_their_members_poses_give_them(mixed):
         average = views.averages[node]
         assert np.corrcoef(total[8:33, 8:33].ravel(), average[8:33, 8:33].ravel())[0, 1] > 0.97
         assert ndimage.center_of_mass(average.clip(0)) == pytest.approx((20, 20), abs=1.2)
+
+
+@pytest.fixture(scope="module")
+def dirty(flat):
+    """A long molecule's two views; then dense beads, and halves of the molecule, as 2 and 3."""
+    views = [beads.real * 1.2 + 0.5j * beads.imag for beads in map(flat.beads, (0, 4))]
+    bead = 0.25 * np.tile(flat.beads(1), 3)
+    stack = flat.stack(views * 8 + [bead] * 3 + [views[0][views[0].real > -0.05]], 800, box=48)
+    stack.labels = np.r_[[0, 1] * 8, 2, 2, 2, 3][stack.labels]
+    stack.images[::5, 9, 30] = 80  # a hot pixel
+    stack.length_pixels = 48 * (max(np.ptp(view.real) for view in views) + 3.6 * 0.03)  # at 1/5 height
+    return stack, classify2d(stack.images, classes=6)
+
+
+def test_dense_junk_scores_well_but_is_not_good(dirty):
+    stack, views = dirty
+    beads = np.unique(views.classes[stack.labels == 2]) - 1
+    assert views.unlike[beads].all() and not views.keep[stack.labels == 2].any()
+    assert views.scores[beads].max() > views.scores[views.good].max()
+    assert views.keep[stack.labels < 2].mean() > 0.98
+
+
+def test_the_disc_fits_a_long_molecule(dirty):
+    stack, views = dirty
+    assert 1 < views.diameter_pixels / stack.length_pixels < 1.2
+
+
+def test_broken_particles_are_set_aside_and_select_leaves_them_out(flat, tmp_path):
+    beads = flat.beads(0)
+    stack = flat.stack([beads] * 15 + [beads[beads.real > -0.02]], 240, noise=0.8)
+    broken = stack.labels == 15
+    views = classify2d(stack.images, tmp_path / "run", classes=1)
+    assert views.good.all() and (views.classes == 0).tolist() == broken.tolist()
+    table = pd.read_csv(tmp_path / "run" / "particles.csv")
+    assert (table.aside == "misfit").tolist() == broken.tolist()
+    for choice in ({"classes": "good"}, {"ranges": {"score": (views.scores[0] - 1, None)}}):
+        assert select(tmp_path / "run", **choice).rows.tolist() == np.flatnonzero(~broken).tolist()
+    with pytest.raises(InputError, match="does not say which classes are good"):
+        select(tmp_path / "run" / "particles.star", classes="good")
+
+
+def test_resolution_ends_where_the_signal_does(flat):
+    stack = flat.stack([flat.beads(0)], 300, box=48, noise=0)
+    frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(48)] * 2))
+    images = np.fft.ifft2(np.fft.fft2(stack.images) * (frequency < 1 / 7)).real
+    images += np.random.default_rng(0).normal(0, 1.5, images.shape)
+    assert classify2d(images, classes=2).resolutions_pixels == pytest.approx([7, 7], rel=0.15)
 
 
 def test_classes_of_one_view_are_neighbours(flat):
@@ -165,11 +213,12 @@ def test_a_few_badly_centred_picks_join_their_views(flat):
         shift = 6 * np.array([np.cos(row), np.sin(row)])
         stack.images[row] = np.roll(stack.images[row], shift.round().astype(int), (0, 1))
     views = classify2d(stack.images, classes=3)
-    centred, strays = np.arange(600) % 12 > 0, slice(None, None, 12)
-    assert np.isin(views.classes[strays], views.classes[centred]).mean() > 0.95
-    assert flat.impurity(views.classes[strays], stack.labels[strays]) < 0.05
-    moved = np.hypot(*views.origins_pixels[strays].T)
-    assert np.median(moved) == pytest.approx(6, abs=1)
+    strays = np.arange(0, 600, 12)
+    kept = strays[views.keep[strays]]
+    assert len(kept) >= 45
+    assert flat.impurity(views.classes[kept], stack.labels[kept]) < 0.05
+    true = stack.origins[kept] - (6 * np.c_[np.sin(kept), np.cos(kept)]).round()
+    assert np.hypot(*(views.origins_pixels[kept] - true).T).max() < 1.5
 
 
 def test_origins_without_a_pixel_size_survive_being_given_one(flat, tmp_path):

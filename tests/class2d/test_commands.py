@@ -119,6 +119,23 @@ def test_report_shows_the_map_and_compares_classes(run, browser):
     assert not browser.get_log("browser")
 
 
+def test_report_chooses_the_good_classes_and_remembers_the_choice(run, browser):
+    from selenium.webdriver import Keys
+
+    def command():
+        return browser.find_element("id", "selection-command").text
+
+    browser.get((run[0] / "out" / "report.html").as_uri())
+    browser.find_element("id", "selection-good").click()
+    assert command().endswith("--classes 1,2 -o subset_good.star")
+    tile = browser.find_element("css selector", "[data-class='1']")
+    assert "good" in tile.text
+    tile.send_keys(Keys.SPACE)
+    browser.refresh()
+    assert command().endswith("--classes 2 -o subset_2.star")
+    assert not browser.get_log("browser")
+
+
 def test_lvq_learns_a_runs_classes_and_labels_unaligned_particles(run, command):
     folder = run[0]
     done = command("train-lvq", "out/particles.star", "-o", "lvq", cwd=folder)

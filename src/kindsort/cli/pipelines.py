@@ -27,7 +27,9 @@ def select(
         Path | None,
         Option("--output", "-o", help="A .star file, or .cs or .xmd if the input was one."),
     ] = None,
-    classes: Annotated[list[str] | None, Option(metavar="1,3,7-9", help="Classes to keep.")] = None,
+    classes: Annotated[
+        list[str] | None, Option(metavar="1,3,7-9", help="Classes to keep, or good.")
+    ] = None,
     min_probability: Annotated[
         float | None, Option(help="Keep those at least this sure of their class.")
     ] = None,

@@ -88,6 +88,8 @@ def classify2d(
             "classes": grid.nodes,
             "map": [grid.rows, grid.columns],
             "good_classes": np.flatnonzero(views.good) + 1,
+            "unlike_classes": np.flatnonzero(views.unlike) + 1,
+            "set_aside": np.count_nonzero(views.classes == 0),
         }
         record = particle_record(
             "classify2d", found, reading, compute, engine, settings=settings, found=findings
@@ -147,6 +149,7 @@ def class_table(views: Views) -> dict[str, Any]:
         f"resolution_{unit}": ["" if np.isnan(value) else f"{value:.1f}" for value in resolutions],
         "symmetry": views.symmetries,
         "u_matrix": [f"{height:.2f}" for height in views.u_matrix],
+        "unlike": [str(unlike).lower() for unlike in views.unlike],
     }
 
 
@@ -161,10 +164,12 @@ def _write(
     row, column = np.divmod(views.classes - 1, views.grid.columns)
     columns = {
         "row": (row + 1).tolist(),
-        "column": (column + 1).tolist(),
+        "column": np.where(views.classes, column + 1, 0).tolist(),
         "psi_degrees": views.psi_degrees.astype(float).round(2).tolist(),
         "origin_x_pixels": views.origins_pixels[:, 0].round(2).tolist(),
         "origin_y_pixels": views.origins_pixels[:, 1].round(2).tolist(),
+        "score": np.append(0, views.scores.astype(float).round(1))[views.classes].tolist(),
+        "aside": np.where(views.classes, "", "misfit").tolist(),
     }
     write_particles(folder, output, particles, views.classes, views.probabilities, poses, columns)
     write_csv(folder / "classes.csv", class_table(views))

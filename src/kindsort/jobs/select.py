@@ -82,7 +82,7 @@ def select(
 ) -> Selection:
     """Choose particles from a run's folder, or from any STAR file, and write their original rows.
 
-    `classes` is a number, a list, or text such as "1,3,7-9".
+    `classes` is a number, a list, or text such as "1,3,7-9" or, for a 2D run, "good".
     Class 0, the particles that a run set aside, is left out unless `classes` names it.
     A particle must meet every condition; `invert` takes all the others. `ranges` gives the lowest
     and highest value of columns of particles.csv or the STAR file, as {"z1": (0.5, None)}.
@@ -98,9 +98,8 @@ def select(
         raise InputError(run, cause, "Give the folder which that run is in now")
     chosen, aside = np.ones(source.count, bool), source.set_aside()
     if classes is not None:
-        chosen &= _in_classes(
-            source, class_numbers(classes) if isinstance(classes, str) else [*classes]
-        )
+        wanted = _named_classes(source, classes) if isinstance(classes, str) else [*classes]
+        chosen &= _in_classes(source, wanted)
         aside &= ~chosen | invert
         logger.info("%d of %d particles are in those classes", chosen.sum(), source.count)
     if min_probability is not None:
@@ -247,6 +246,20 @@ def class_numbers(text: str) -> list[int]:
         if not 0 < len(span) <= 10_000:
             raise InputError("--classes", f"{part!r} names no classes", "Write them as 1,3,7-9")
         numbers += span
+    return numbers
+
+
+def _named_classes(source: _Source, text: str) -> list[int]:
+    """`class_numbers`, where "good" stands for the run's good classes."""
+    numbers: list[int] = []
+    for part in text.split(","):
+        if part.strip().lower() != "good":
+            numbers += class_numbers(part)
+        elif (good := run_record(source.path).get("found", {}).get("good_classes")) is not None:
+            numbers += good
+        else:
+            remedy = "Give the folder of a classify2d run, or the classes' numbers"
+            raise InputError(source.path, "it does not say which classes are good", remedy)
     return numbers
 
 

@@ -27,9 +27,11 @@ def verdict(views: Views) -> str:
     """The result in a sentence or two."""
     if not views.good.any():
         return "No class shows more than noise would."
-    share = views.counts[views.good].sum() / views.counts.sum()
+    share = views.keep.mean()
     text = f"{views.good.sum()} of {views.grid.nodes} classes are good"
     text += f", with {share:.0%} of the particles."
+    if aside := np.count_nonzero(views.classes == 0):
+        text += f" Set aside as misfits: {aside:,}."
     for fold in np.unique(views.symmetries[views.good & (views.symmetries > 1)]):
         classes = np.flatnonzero(views.good & (views.symmetries == fold)) + 1
         noun = "classes" if len(classes) > 1 else "class"
@@ -54,6 +56,11 @@ def write_report(
             "count": int(views.counts[node]),
             "score": views.scores[node],
             "good": views.good[node],
+            "mark": "✓ good"
+            if views.good[node]
+            else "≠ unlike"
+            if views.unlike[node]
+            else "✕ poor",
             "resolution": _length(views, views.resolutions_pixels[node], 1),
             "symmetry": views.symmetries[node],
             "picture": pictures[node],
@@ -73,6 +80,7 @@ def write_report(
         findings=findings(views),
         verdict=verdict(views),
         classes=classes,
+        aside=np.count_nonzero(views.classes == 0),
         half_columns=int(half_column.max()) + 2,
         codes={name: _common_scale(codes) for name, codes in views.codes.items()},
         eigenimages=[
@@ -132,4 +140,4 @@ def _angular_spectra(views: Views) -> Chart:
         "colorscale": [[0, "#ffffff"], [1, "#0072b2"]],
         "hovertemplate": "class %{x}, order %{y}: %{z:.0%}<extra></extra>",
     }
-    return chart([trace], "class", "times round")
+    return chart([trace], "class", "angular order n")

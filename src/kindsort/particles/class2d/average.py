@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import ndimage
@@ -11,7 +11,8 @@ from kindsort.engine.device_arrays import PASS_NAMESPACE, batch_size, is_on_gpu,
 from kindsort.engine.memory import ROW_BYTES, MemoryNeed
 from kindsort.particles.class2d import kernels, search
 from kindsort.particles.class2d.layout import Layout
-from kindsort.particles.class2d.matches import Matches, References, unmatched
+from kindsort.particles.class2d.matches import Assignments, References
+from kindsort.particles.class2d.misfits import ASIDE, Screen, fits_of
 from kindsort.particles.class2d.prepare import Preparation, Prepared
 from kindsort.particles.class2d.sums import ClassSums, add_up, both_halves, total_of
 from kindsort.particles.data.geometry import distance_from_centre, soft_edge
@@ -23,26 +24,6 @@ from kindsort.particles.preprocess.survey import images_per_chunk, thin_rings
 _MATCHED_AT_ONCE = 128
 _SCRATCH_BYTES = 25 * 10**7  # those images and their transforms, and the bases
 QUALITY_LIMIT_KR = 56.0
-
-
-class Assignments(NamedTuple):
-    """Each of n particles' class and pose."""
-
-    classes: np.ndarray
-    probabilities: np.ndarray
-    angles: np.ndarray
-    shifts: np.ndarray
-
-    @classmethod
-    def of(cls, matches: Matches) -> "Assignments":
-        classes, _, angles, shifts = (part[:, 0] for part in matches.best(1))
-        return cls(classes, matches.probabilities().max(1), angles, shifts)
-
-    def rows(self, rows: slice | np.ndarray) -> "Assignments":
-        return Assignments(*(part[rows] for part in self))
-
-    def matches(self) -> Matches:
-        return unmatched(self.angles, self.classes)._replace(shifts=self.shifts[:, None])
 
 
 class Assigner(Protocol):
@@ -57,6 +38,8 @@ class Sorter:
     references: References
     layout: Layout
     aligning: bool
+    screen: Screen | None = None
+    """Without one, each particle goes to the class that fits it best."""
 
     def assign(self, chunk: Prepared, particles: ParticleSet) -> Assignments:
         if self.aligning:
@@ -65,7 +48,10 @@ class Sorter:
             matches = search.match_in_place(
                 chunk, np.radians(particles.psi_degrees), self.references
             )
-        return Assignments.of(self.layout.applied(matches))
+        if self.screen is None:
+            return self.layout.applied(Assignments.of(matches))
+        fits = fits_of(chunk, matches, self.references, self.screen.verdict)
+        return self.layout.applied(self.screen.applied(fits))
 
 
 def add_whole(
@@ -82,8 +68,9 @@ def add_whole(
     disc, box = preparation.whole_disc, preparation.box
     _, ring = thin_rings(disc)
     xp = PASS_NAMESPACE.get()
-    images = xp.zeros((2 * classes, box, box), np.float32)
-    ctf_squared_sums = xp.zeros((2 * classes, len(disc)), np.float32)
+    count = 2 * classes + 1  # the last is for those set aside
+    images = xp.zeros((count, box, box), np.float32)
+    ctf_squared_sums = xp.zeros((count, len(disc)), np.float32)
     assignments: list[Assignments] = []
     sums: list[ClassSums] = []
     limit_kr = min(QUALITY_LIMIT_KR, preparation.limit_kr)
@@ -98,16 +85,17 @@ def add_whole(
             else known.assign(chunk, particles[rows])
         )
         slots = assigned.classes + classes * particles.halves[rows]
+        slots[assigned.classes == ASIDE] = count - 1
         device_kernels.add_rotated(
             _splines(spectra, assigned.shifts, disc), assigned.angles, slots, images
         )
         device_kernels.add_rows(squared_ctf, slots, ctf_squared_sums)
         matches = assigned._replace(classes=slots).matches()
-        part = add_up(chunk, matches, preparation.field, limit_kr, 2 * classes)
+        part = add_up(chunk, matches, preparation.field, limit_kr, count)
         sums = [total_of([*sums, part])]
         assignments.append(assigned)
-    by_ring = np.stack([np.bincount(ring, row) for row in on_host(ctf_squared_sums)])
-    return assignments, images, by_ring / np.bincount(ring), tuple(sums[0])
+    by_ring = np.stack([np.bincount(ring, row) for row in on_host(ctf_squared_sums)[:-1]])
+    return assignments, images[:-1], by_ring / np.bincount(ring), tuple(p[:-1] for p in sums[0])
 
 
 def averaging_need(particles: ParticleSet, classes: int) -> MemoryNeed:

@@ -36,6 +36,11 @@ class FieldOfView:
         )
 
     @property
+    def positions_radii(self) -> np.ndarray:
+        """(samples,) along either axis, in radii of the disc."""
+        return np.fft.fftfreq(self.samples) * self.samples * self.step_pixels / self.radius_pixels
+
+    @property
     def kr_per_fourier_pixel(self) -> float:
         """The k R of one Fourier pixel."""
         return 2 * np.pi * self.radius_pixels / (self.samples * self.step_pixels)
@@ -119,6 +124,12 @@ class Basis:
         )
         moved = [self.expand(spectra * k.astype(np.float32)) for k in (self.disc.kx, self.disc.ky)]
         return np.stack([coefficients * (-1j * self.orders).astype(np.complex64), *moved], 1)
+
+    def moments(self, coefficients: np.ndarray) -> np.ndarray:
+        """(2, n, d) coefficients of (n, d) images times x and times y, in radii."""
+        images = self.disc.inverse(self.spectra(coefficients))
+        x = self.field.positions_radii.astype(np.float32)
+        return np.stack([self.expand(self.disc.transform(images * a)) for a in (x, x[:, None])])
 
     def within(self, finer: "Basis") -> np.ndarray:
         """(d,) where these functions are in a basis of a higher resolution limit."""

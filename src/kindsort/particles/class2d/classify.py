@@ -11,7 +11,6 @@ from kindsort.particles.class2d import kohonen, quality
 from kindsort.particles.class2d.average import (
     QUALITY_LIMIT_KR,
     Assigner,
-    Assignments,
     Sorter,
     add_whole,
     aligned_images,
@@ -20,8 +19,10 @@ from kindsort.particles.class2d.average import (
 )
 from kindsort.particles.class2d.basis import basis_of
 from kindsort.particles.class2d.eigenimages import eigenimages_of, first_classes
+from kindsort.particles.class2d.extent import measured_radius_pixels
 from kindsort.particles.class2d.layout import distances_between, lay_out
-from kindsort.particles.class2d.matches import References, unmatched
+from kindsort.particles.class2d.matches import Assignments, References, unmatched
+from kindsort.particles.class2d.misfits import ASIDE
 from kindsort.particles.class2d.prepare import Preparation
 from kindsort.particles.class2d.sums import ClassSums, both_halves, means_of, noise_of
 from kindsort.particles.class2d.train import Trainer, TrainingSet, training_size
@@ -30,7 +31,8 @@ from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.preprocess.survey import images_per_chunk, survey_of
 
 _MEMBERS = 10
-_THUMBNAIL = 64
+_THUMBNAIL, _THUMBNAIL_BLUR = 64, 1 / 10  # in pixels, and in radii
+_RADIUS_TOLERANCE = 0.05  # a smaller error is not worth reading the sample again
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Views:
 
     grid: SomGrid
     classes: np.ndarray
-    """(n,) from 1."""
+    """(n,) from 1; 0 for an image that fell into a good class but does not fit it."""
     probabilities: np.ndarray
     psi_degrees: np.ndarray
     origins_pixels: np.ndarray
@@ -50,6 +52,9 @@ class Views:
     scores: np.ndarray
     """(k,) bits per member that the average explains; near zero for noise and junk."""
     good: np.ndarray
+    """(k,) whether the class shows a view of the molecule."""
+    unlike: np.ndarray
+    """(k,) whether it clearly shows something else."""
     resolutions_pixels: np.ndarray
     """(k,) from half sets; NaN where the score does not show a particle."""
     symmetries: np.ndarray
@@ -68,6 +73,11 @@ class Views:
     diameter_pixels: float
     dark: bool
     pixel_size_angstrom: float | None
+
+    @property
+    def keep(self) -> np.ndarray:
+        """(n,) whether each particle is in a good class."""
+        return np.append(False, self.good)[self.classes]
 
     @property
     def u_matrix(self) -> np.ndarray:
@@ -108,17 +118,22 @@ def classify(
             radius = radius_pixels or kohonen.PAPER_RADIUS / kohonen.PAPER_BOX * particles.box
             pixels = kohonen.PixelFeatures(preparation, radius)
             assigner = kohonen.train_kohonen(engine, particles, pixels, grid, aligning, rng)
-            codes, known = assigner.pictures(), None
+            codes, known, screen = assigner.pictures(), None, None
         else:
             start = None
             if not aligning:
                 start = first_classes(sample, unmatched(given), preparation, grid.nodes)
             trainer = Trainer(engine, sample, preparation, grid, start, rng)
-            references = trainer.train()
-            assigner = Sorter(
-                references, lay_out(references, preparation, grid, aligning), aligning
-            )
-            codes, known = {}, Assignments.of(assigner.layout.applied(trainer.matches))
+            if aligning and not radius_pixels:
+                for _ in range(2):  # dense junk can leave the first round with few views
+                    trainer.run_round()
+                    _fit_disc(engine, particles, trainer)
+            references, preparation = trainer.train(), trainer.preparation
+            with engine.stage("Weighing each particle", len(sample.batches)):
+                screen, screened = trainer.screened()
+            layout = lay_out(references, preparation, grid, aligning)
+            assigner = Sorter(references, layout, aligning, screen)
+            codes, known = {}, layout.applied(screened)
 
     with engine.stage("Averaging", 2):
         with engine.using(bytes_per_call=need.call_bytes):
@@ -135,12 +150,15 @@ def classify(
 
     basis = basis_of(preparation.field, min(QUALITY_LIMIT_KR, preparation.limit_kr))
     whole = ClassSums(*map(both_halves, halves))
-    counts, shift_sigma_pixels = (
-        np.bincount(assigned.classes, minlength=grid.nodes),
-        float(assigned.shifts.std()),
-    )
+    placed = assigned.classes != ASIDE
+    counts = np.bincount(assigned.classes[placed], minlength=grid.nodes)
+    shift_sigma_pixels = float(assigned.shifts.std())
     scores = quality.scores_of(halves, basis, aligning, shift_sigma_pixels)
     seen = scores >= quality.GOOD_BITS
+    if screen:  # the particles have been sorted by its verdict
+        good, unlike = (part[np.argsort(layout.nodes)] for part in screen.verdict)
+    else:
+        good, unlike = quality.verdict_on(halves, basis, scores)
     resolutions = quality.resolutions_pixels(correlations, particles.box, basis.field.radius_pixels)
     noise = noise_of(whole, basis)
     means = means_of(whole, noise, basis, np.eye(grid.nodes))
@@ -159,7 +177,8 @@ def classify(
         averages=averages,
         counts=counts,
         scores=scores,
-        good=quality.are_good(scores, counts),
+        good=good & (counts > 0),
+        unlike=unlike,
         resolutions_pixels=np.where(seen, resolutions, np.nan),
         symmetries=np.where(seen, quality.symmetries_of(halves, basis), 1),
         angular_spectra=quality.angular_spectra(halves, basis),
@@ -173,6 +192,14 @@ def classify(
         dark=preparation.survey.sign < 0,
         pixel_size_angstrom=particles.pixel_size_angstrom,
     )
+
+
+def _fit_disc(engine: Engine, particles: ParticleSet, trainer: Trainer) -> None:
+    """Fit the disc that is compared to the molecule in the classes so far."""
+    radius, survey = measured_radius_pixels(trainer), trainer.preparation.survey
+    if radius and abs(radius / survey.radius_pixels - 1) > _RADIUS_TOLERANCE:
+        with engine.stage("Fitting the disc", 12):
+            trainer.use(Preparation(particles.box, survey_of(engine, particles, radius)))
 
 
 def _assign_and_add(
@@ -204,7 +231,7 @@ def _assign_and_add(
         preparation=preparation,
         classes=classes,
     )
-    assigned = Assignments(*map(np.concatenate, zip(*parts, strict=True)))
+    assigned = Assignments.joined(parts)
     return (
         assigned.rows(np.argsort(np.concatenate(chunks))),
         images,
@@ -240,8 +267,9 @@ def _thumbnails(
     """(n, 64, 64) aligned particles, low-pass filtered for display."""
     box = preparation.box
     disc = half_disc(box, (min(box, _THUMBNAIL) - 1) // 2)
-    spectra, _ = preparation.read(particles, disc)
-    width = 2 * box / preparation.survey.radius_pixels * 1.5
-    spectra *= namespace(spectra).asarray(np.exp(-(disc.kx**2 + disc.ky**2) / (2 * width**2)))
+    spectra, squared_ctf = preparation.read(particles, disc)
+    spectra /= np.sqrt(squared_ctf + 1e-4)  # leaves the phases flipped; the CTF would hide the body
+    sigma = 2 * np.pi * _THUMBNAIL_BLUR * preparation.survey.radius_pixels / box
+    spectra *= namespace(spectra).asarray(np.exp(-(disc.kx**2 + disc.ky**2) * sigma**2 / 2))
     small = half_disc(_THUMBNAIL, disc.radius)
     return aligned_images(spectra, assigned.angles, assigned.shifts * _THUMBNAIL / box, small)

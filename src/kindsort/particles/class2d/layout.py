@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from kindsort.learn.som_grid import SomGrid
 from kindsort.particles.class2d.basis import power_of
-from kindsort.particles.class2d.matches import Matches, References, rotate_vectors
+from kindsort.particles.class2d.matches import Assignments, References, rotate_vectors
 from kindsort.particles.class2d.prepare import Preparation
 from kindsort.particles.class2d.search import SCAN_LIMIT_KR, RotationalCorrelator
 from kindsort.particles.data.geometry import distance_from_centre
@@ -21,12 +21,17 @@ class Layout(NamedTuple):
     angles: np.ndarray
     shifts: np.ndarray
 
-    def applied(self, matches: Matches) -> Matches:
-        """The same matches, to the classes as laid out."""
-        classes = matches.classes
-        shifts = matches.shifts + rotate_vectors(self.shifts[classes], -matches.angles)
-        angles = matches.angles + self.angles[classes]
-        return Matches(self.nodes[classes], matches.scores, angles, shifts)
+    def applied(self, assigned: Assignments) -> Assignments:
+        """The same assignments, to the classes as laid out. Any set aside stay so."""
+        classes = assigned.classes
+        placed = classes >= 0
+        shifts = rotate_vectors(self.shifts[classes], -assigned.angles) * placed[:, None]
+        return Assignments(
+            np.where(placed, self.nodes[classes], classes),
+            assigned.probabilities,
+            assigned.angles + self.angles[classes] * placed,
+            assigned.shifts + shifts,
+        )
 
 
 def lay_out(

@@ -1,5 +1,6 @@
 """The classes' references, and how particles match them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple, Self
@@ -96,6 +97,30 @@ class Matches(NamedTuple):
 
     def rows(self, rows: slice | np.ndarray) -> "Matches":
         return Matches(*(part[rows] for part in self))
+
+
+class Assignments(NamedTuple):
+    """Each of n particles' class and pose."""
+
+    classes: np.ndarray
+    probabilities: np.ndarray
+    angles: np.ndarray
+    shifts: np.ndarray
+
+    @classmethod
+    def of(cls, matches: Matches) -> "Assignments":
+        classes, _, angles, shifts = (part[:, 0] for part in matches.best(1))
+        return cls(classes, matches.probabilities().max(1), angles, shifts)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Assignments"]) -> "Assignments":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def rows(self, rows: slice | np.ndarray) -> "Assignments":
+        return Assignments(*(part[rows] for part in self))
+
+    def matches(self) -> Matches:
+        return unmatched(self.angles, self.classes)._replace(shifts=self.shifts[:, None])
 
 
 def joined(parts: list[Matches]) -> Matches:

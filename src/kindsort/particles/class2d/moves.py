@@ -1,5 +1,7 @@
 """Keeping classes populated and distinct: balancing, sharpening, and split-and-merge moves."""
 
+from math import ceil
+
 import numpy as np
 
 from kindsort.particles.class2d.basis import power_of
@@ -31,13 +33,21 @@ def sharpening(scores: np.ndarray) -> float:
 
 
 def merged_and_split(
-    matches: Matches, sums: ClassSums, references: References, rng: np.random.Generator, prune: bool
+    matches: Matches,
+    sums: ClassSums,
+    references: References,
+    unlike: np.ndarray,
+    rng: np.random.Generator,
+    prune: bool,
 ) -> tuple[Matches, int]:
     """Dissolve redundant classes and split others into their nodes. Also the number of splits.
 
     A class is dissolved if it adds less likelihood than splitting one that clearly fits badly. A
     small class whose members fit nearly as well elsewhere is overfitted noise; but a faint, rare
     view looks the same while it forms, so these are dissolved only with `prune`.
+
+    Classes that are `unlike` the molecule are never split, and keep only their share of the nodes.
+    Dense junk would otherwise take most of them, since its differences are the largest.
     """
     own, rival = matches.classes[:, 0], matches.classes[:, 1]
     counts, nodes = sums.counts, len(sums.counts)
@@ -46,11 +56,14 @@ def merged_and_split(
     misfit = (scatter_of(sums) / references.noise_variance).sum(1) / np.maximum(counts - 1, 1)
     energy = (power_of(references.means) / references.noise_variance).sum(1)
     # Junk fits badly too, but its averages are weak and splitting it gains nothing.
-    sizes = counts * np.minimum(energy / (np.median(energy[own]) + 1e-9), 1) ** 2
+    sizes = counts * np.minimum(energy / (np.median(energy[own]) + 1e-9), 1) ** 2 * ~unlike
     excess = np.maximum(misfit - np.quantile(misfit[own], 0.4), 0) / 2
 
     spare = worth <= _SPARE_MARGIN * counts
     idle = (worth <= _IDLE_MARGIN * counts) & (counts < counts.mean() / 2) & prune | (counts < 2)
+    junk = np.flatnonzero(unlike)[np.argsort(-worth[unlike])]
+    surplus = junk[max(ceil(nodes * counts[unlike].sum() / counts.sum()), 1) :]
+    idle[junk], spare[junk] = np.isin(junk, surplus), False
     gains = np.where(idle | (excess < _CLEAR_MISFIT), 0, sizes * excess)
     freed, needed = idle.copy(), np.zeros(nodes, bool)
     for node in np.argsort(worth):
@@ -66,6 +79,8 @@ def merged_and_split(
     matches = matches._replace(scores=np.where(freed[matches.classes], -np.inf, matches.scores))
     matches = matches.best(1)
     classes = matches.classes[:, 0].copy()
+    if len(surplus):
+        classes[np.isin(own, surplus)] = junk[0]
     priority = np.where(freed, -1, sizes * (excess + 5))
     classes[freed[classes]] = priority.argmax()
     for node in np.flatnonzero(freed):

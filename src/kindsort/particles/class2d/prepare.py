@@ -1,6 +1,6 @@
 """From whole images to the small whitened transforms that the search works on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from kindsort.engine.device_arrays import constant, namespace
 from kindsort.particles.class2d.basis import MARGIN_KR, Basis, FieldOfView
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.disc import Disc, half_disc
+from kindsort.particles.preprocess.bad_pixels import mended
 from kindsort.particles.preprocess.spectra import centred_spectra
 from kindsort.particles.preprocess.survey import Survey, images_per_chunk, levelled
 
@@ -76,8 +77,8 @@ class Preparation:
     def read(self, particles: ParticleSet, disc: Disc) -> tuple[np.ndarray, np.ndarray]:
         """(n, m) transforms of the centred, bright particles times their CTF, and its square."""
         survey = self.survey
-        images = levelled(particles.read(), survey.radius_pixels, survey.noise_sigma)
-        spectra, ctf = centred_spectra(replace(particles, images=images), disc)
+        images = levelled(mended(particles.read()), survey.radius_pixels, survey.noise_sigma)
+        spectra, ctf = centred_spectra(particles, disc, images)
         spectra *= ctf * survey.sign
         return spectra, np.square(ctf, out=ctf)
 

@@ -1,12 +1,25 @@
 """Each class's score, resolution and symmetry, from the agreement of its two half sets."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import ndimage
 
 from kindsort.particles.class2d.basis import Basis
+from kindsort.particles.class2d.common_lines import are_unlike
 from kindsort.particles.class2d.sums import ClassSums, both_halves
 
 GOOD_BITS = 4.0
 _HIGHEST_SYMMETRY = 16
+
+
+class Verdict(NamedTuple):
+    """On each of k classes. One that is neither shows no more than noise would."""
+
+    good: np.ndarray
+    """It shows a view of the molecule."""
+    unlike: np.ndarray
+    """It shows something else."""
 
 
 def shared_power(halves: ClassSums) -> tuple[np.ndarray, np.ndarray]:
@@ -41,10 +54,12 @@ def scores_of(
     return np.maximum(saved - cost, 0) / np.log(2)
 
 
-def are_good(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(k,) whether a class is clearly more than noise, and not far below the set's better ones."""
-    better = np.quantile(scores, 0.9, weights=counts, method="inverted_cdf")
-    return scores >= max(GOOD_BITS, better / 4)
+def verdict_on(halves: ClassSums, basis: Basis, scores: np.ndarray) -> Verdict:
+    """A good class is clearly more than noise, and like the others that are."""
+    clear = scores >= GOOD_BITS
+    means = both_halves(halves.images) / (both_halves(halves.weights) + 1e-9)
+    unlike = are_unlike(means, basis, both_halves(halves.counts) * clear)
+    return Verdict(clear & ~unlike, unlike)
 
 
 def angular_spectra(halves: ClassSums, basis: Basis) -> np.ndarray:
@@ -78,13 +93,16 @@ def symmetries_of(halves: ClassSums, basis: Basis) -> np.ndarray:
 
 
 def resolutions_pixels(correlations: np.ndarray, box: int, radius_pixels: float) -> np.ndarray:
-    """(k,) the period at which an average's signal falls to its noise; NaN if it is never above.
+    """(k,) the period at which (k, shells) ring correlations fall to one half; NaN if never above.
 
-    That is where the half sets correlate at one third. Shells are pooled, so that a zero of the CTF
-    or of the particle's own transform does not end the curve.
+    Both halves were aligned to one reference, so their noise correlates a little, and a lower
+    threshold would count it. A running median keeps a zero of the CTF, or of the particle's own
+    transform, from ending the curve, and unlike a mean does not carry it past its end.
     """
     width = 2 * round(box / radius_pixels / 2) + 3
-    pooled = np.stack([np.convolve(row, np.ones(width) / width, "full") for row in correlations])
-    above = pooled[:, width - 1 : correlations.shape[1]] > 1 / 3
-    first_below = np.where(above.all(1), correlations.shape[1] - 1, above.argmin(1) + width // 2)
-    return np.where(above[:, 0], box / first_below, np.nan)
+    curves = ndimage.median_filter(correlations, (1, width), mode="nearest")[:, 1:] - 0.5
+    rows, last = np.arange(len(curves)), curves.shape[1] - 1
+    below = np.where((curves > 0).all(1), last, (curves > 0).argmin(1))
+    before, after = curves[rows, below - 1], np.minimum(curves[rows, below], 0)
+    shells = below + before / np.maximum(before - after, 1e-9)
+    return np.where(below > 0, box / np.maximum(shells, 1), np.nan)

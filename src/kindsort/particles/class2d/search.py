@@ -29,7 +29,7 @@ _MOST_RINGS = 4
 _CACHED_SCORES = 2**18
 _FITS_ABOVE = 0.75  # a particle's strength over its class's
 _STRONG_FROM = 0.65  # a class's energy over that of the upper quartile
-_STRAY_SHIFT = 0.42  # of the radius
+_STRAY_SHIFT, _WIDE_SHIFT = 0.42, 0.52  # of the radius
 
 
 def match_in_place(chunk: Prepared, angles: np.ndarray, references: References) -> Matches:
@@ -84,10 +84,13 @@ def scan(
     return Matches(np.broadcast_to(classes.T, scores.shape), scores, angles.T, shifts)
 
 
-def scan_all_shifts(chunk: Prepared, seed: int | None, references: References) -> Matches:
+def scan_all_shifts(
+    chunk: Prepared, seed: int | None, references: References, widely: bool = False
+) -> Matches:
     """`scan` over every likely shift, and further for the particles that then fit no strong class.
 
-    They may be badly centred, or faint enough to pass for junk, whose shift means nothing.
+    They may be badly centred, or faint enough to pass for junk, whose shift means nothing. With
+    `widely`, every particle is searched further.
     """
     radius, range_pixels = references.field.radius_pixels, 2.3 * references.shift_sigma_pixels
     lattice_radians = 0.0 if seed is None else seed % 360
@@ -104,12 +107,10 @@ def scan_all_shifts(chunk: Prepared, seed: int | None, references: References) -
     strong = energies >= _STRONG_FROM * np.quantile(energies, 0.75)
     best, costs = np.where(strong, found.scores, -np.inf).argmax(1), references.costs(chunk)
     strengths = (found.scores + costs) / (2 * (costs + references.log_priors) + 1e-9)
-    rows = np.flatnonzero(strengths[np.arange(len(best)), best] < _FITS_ABOVE)
+    rows = np.flatnonzero(widely | (strengths[np.arange(len(best)), best] < _FITS_ABOVE))
     if len(rows):
-        some, range_pixels = (
-            Prepared(*(part[rows] for part in chunk)),
-            max(range_pixels, _STRAY_SHIFT * radius),
-        )
+        some = Prepared(*(part[rows] for part in chunk))
+        range_pixels = max(range_pixels, (_WIDE_SHIFT if widely else _STRAY_SHIFT) * radius)
         again = _scan_in_two_steps(
             some, seed, references, COARSE_LIMIT_KR, range_pixels, lattice_radians, strong
         )
@@ -151,9 +152,9 @@ def _scan_in_two_steps(
     return scan(chunk, guesses.centres(), seed, references, pattern)
 
 
-def match_fully(chunk: Prepared, references: References) -> Matches:
+def match_fully(chunk: Prepared, references: References, widely: bool = False) -> Matches:
     """Each particle's few best classes and poses, by a global search and then refinement."""
-    matches = scan_all_shifts(chunk, None, references.low_passed(SCAN_LIMIT_KR))
+    matches = scan_all_shifts(chunk, None, references.low_passed(SCAN_LIMIT_KR), widely)
     return refine(chunk, matches.best(CANDIDATES), references)
 
 

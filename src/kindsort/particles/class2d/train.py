@@ -13,9 +13,10 @@ import numpy as np
 from kindsort.engine import Engine
 from kindsort.engine.held import HeldChunks
 from kindsort.learn.som_grid import SomGrid
-from kindsort.particles.class2d import moves, search
-from kindsort.particles.class2d.basis import basis_of, power_of
-from kindsort.particles.class2d.matches import Matches, References, joined, unmatched
+from kindsort.particles.class2d import moves, quality, search
+from kindsort.particles.class2d.basis import FieldOfView, basis_of, power_of
+from kindsort.particles.class2d.matches import Assignments, Matches, References, joined, unmatched
+from kindsort.particles.class2d.misfits import Fits, Screen, fits_of, joined_fits
 from kindsort.particles.class2d.prepare import Preparation, Prepared, prepare
 from kindsort.particles.class2d.search import COARSE_LIMIT_KR, SCAN_LIMIT_KR
 from kindsort.particles.class2d.sums import ClassSums, add_up, means_of, noise_of, total_of
@@ -79,10 +80,18 @@ class TrainingSet:
         batches = list(map(np.sort, np.array_split(drawn, min(_BATCHES, size))))
         self.rows = np.concatenate(batches)
         """(size,) the particles' rows in their set."""
+        self._engine = engine
+        self._parts = [
+            [particles[batch[rows]] for rows in row_ranges(len(batch), _CHUNK)] for batch in batches
+        ]
+        self.prepare(preparation)
+
+    def prepare(self, preparation: Preparation) -> None:
+        """Read and hold the particles, in place of any that are held."""
         self.batches: list[HeldChunks] = []
-        for batch in batches:
-            parts = [particles[batch[rows]] for rows in row_ranges(len(batch), _CHUNK)]
-            self.batches.append(HeldChunks.of(engine, prepare, parts, preparation=preparation))
+        for parts in self._parts:
+            held = HeldChunks.of(self._engine, prepare, parts, preparation=preparation)
+            self.batches.append(held)
 
     def split(self, matches: Matches) -> list[Matches]:
         """Each batch's share of matches that are in the order of `rows`."""
@@ -104,8 +113,9 @@ class Trainer:
     ) -> None:
         """Given the `start` of an aligned sample, its poses are kept and none is searched."""
         self.engine, self.sample, self.grid, self.rng = engine, sample, grid, rng
-        self.field, self.finest_kr = preparation.field, preparation.limit_kr
+        self.preparation, self._rounds_done = preparation, 0
         self.aligning = start is None
+        self._rounds = [_ORDER + _SETTLE, _SETTLE, _SHARPEN] if self.aligning else [_IN_PLACE] * 2
         if start is None:
             angles = rng.uniform(-np.pi, np.pi, len(sample.rows))
             start = unmatched(angles, rng.permutation(len(angles)) % grid.nodes)
@@ -116,23 +126,63 @@ class Trainer:
     def matches(self) -> Matches:
         return joined(self._matches)
 
-    def train(self) -> References:
-        """Order the SOM, iterate while merging and splitting classes, then refine the poses."""
+    @property
+    def field(self) -> FieldOfView:
+        return self.preparation.field
+
+    def run_round(self) -> None:
+        """The first round orders the SOM; each later one begins by merging and splitting."""
+        epochs = self._rounds[self._rounds_done]
         # A small sample is cheap, and its batches move the map less surely.
         repeats = 2 if len(self.sample.rows) < 2000 or not self.aligning else 1
-        rounds = [_ORDER + _SETTLE, _SETTLE, _SHARPEN] if self.aligning else [_IN_PLACE] * 2
-        with self.engine.stage("Training", 2 * _BATCHES * (repeats * sum(map(len, rounds)) + 2)):
-            for epochs in rounds:
-                for epoch in epochs:
-                    for _ in range(repeats):
-                        self._run(epoch)
-                self._merge_and_split(prune=epochs is _SHARPEN)
+        name = f"Training, round {self._rounds_done + 1} of {len(self._rounds)}"
+        with self.engine.stage(name, 2 * _BATCHES * (repeats * len(epochs) + 1)):
+            if self._rounds_done:
+                self._merge_and_split(prune=False)
+            for epoch in epochs:
+                for _ in range(repeats):
+                    self._run(epoch)
+        self._rounds_done += 1
+
+    def use(self, preparation: Preparation) -> None:
+        """Go on with the particles prepared anew, as for another disc."""
+        self.sample.prepare(preparation)
+        self.preparation, limit_kr = preparation, self.limit_kr
+        self._start_from(self.matches)
+        self._use_limit(limit_kr)
+
+    def train(self) -> References:
+        """Run the rounds that are left, then refine the poses."""
+        while self._rounds_done < len(self._rounds):
+            self.run_round()
         with self.engine.stage("Polishing", 2 * _BATCHES * 4):
+            self._merge_and_split(prune=self.aligning)
             self._run(Epoch(SCAN_LIMIT_KR, memory=1))
             limit_kr = self._useful_limit_kr()
             for search_mode in ("full", "refine") if self.aligning else ("near",) * 4:
                 self._run(Epoch(limit_kr, search_mode, memory=1))
         return self._references(total_of(self._sums), Epoch(limit_kr, "refine", memory=1))
+
+    def verdict(self) -> quality.Verdict:
+        """On the classes as they stand, with alternate batches as their half sets."""
+        first, second = total_of(self._sums[::2]), total_of(self._sums[1::2])
+        halves = ClassSums(*map(np.concatenate, zip(first, second, strict=True)))
+        basis = basis_of(self.field, self.limit_kr)
+        scores = quality.scores_of(halves, basis, self.aligning, self.shift_sigma_pixels)
+        return quality.verdict_on(halves, basis, scores)
+
+    def screened(self) -> tuple[Screen | None, Assignments]:
+        """After `train`: how to tell particles from junk, if it can be done, and the sample so."""
+        if not (self.aligning and (verdict := self.verdict()).good.any()):
+            return None, Assignments.of(self.matches)
+        parts, epoch = [], Epoch(self.limit_kr, "refine", memory=1)
+        for batch, held in enumerate(self.sample.batches):
+            others = total_of(self._sums[:batch] + self._sums[batch + 1 :])
+            references = self._references(others, epoch)
+            parts += held.map(_fit, self._matches[batch], references=references, verdict=verdict)
+        fits = joined_fits(parts)
+        screen = Screen.learned(fits, verdict)
+        return screen, screen.applied(fits)
 
     def _run(self, epoch: Epoch) -> None:
         self._use_limit(epoch.limit_kr)
@@ -189,7 +239,7 @@ class Trainer:
             sums = total_of(self._sums)
             references = self._references(sums, Epoch(self.limit_kr))
             matches, splits = moves.merged_and_split(
-                self.matches, sums, references, self.rng, prune
+                self.matches, sums, references, self.verdict().unlike, self.rng, prune
             )
             if splits:
                 self._start_from(matches)
@@ -210,7 +260,7 @@ class Trainer:
         self.limit_kr = 0.0  # the sums are out of date
 
     def _use_limit(self, limit_kr: float) -> None:
-        old, self.limit_kr = self.limit_kr, min(limit_kr, self.finest_kr)
+        old, self.limit_kr = self.limit_kr, min(limit_kr, self.preparation.limit_kr)
         if self.limit_kr > old:
             self._sums = [self._add_up(batch) for batch in range(len(self._matches))]
         elif self.limit_kr < old:
@@ -233,6 +283,10 @@ def _rescored(matches: Matches, references: References, balance: bool) -> Matche
     scores *= moves.sharpening(scores)
     scores += moves.balancing_bonus(scores) if balance else references.log_priors
     return matches._replace(scores=scores)
+
+
+def _fit(chunk: Prepared, last: Matches, references: References, verdict: quality.Verdict) -> Fits:
+    return fits_of(chunk, search.refine(chunk, last, references, steps=1), references, verdict)
 
 
 def _match(

@@ -8,11 +8,11 @@ from scipy.special import softmax
 from kindsort.engine import Engine
 from kindsort.learn.lvq_rules import class_distances
 from kindsort.learn.som_grid import SomGrid
-from kindsort.particles.class2d.average import Assignments, Sorter
+from kindsort.particles.class2d.average import Sorter
 from kindsort.particles.class2d.basis import Basis, as_real, basis_of, power_of
 from kindsort.particles.class2d.classify import usual_class_count
 from kindsort.particles.class2d.layout import lay_out
-from kindsort.particles.class2d.matches import unmatched
+from kindsort.particles.class2d.matches import Assignments, unmatched
 from kindsort.particles.class2d.prepare import Preparation, Prepared, prepare
 from kindsort.particles.class2d.search import SCAN_LIMIT_KR
 from kindsort.particles.class2d.sums import ClassSums, noise_of, relevance_of

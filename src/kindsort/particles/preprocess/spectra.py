@@ -11,9 +11,14 @@ from kindsort.particles.fourier.disc import Disc
 from kindsort.particles.preprocess.bad_pixels import mended
 
 
-def centred_spectra(particles: ParticleSet, disc: Disc) -> tuple[np.ndarray, np.ndarray]:
-    """(n, m) transforms of the centred particles, and the (n, m) CTF that they carry."""
-    values = disc.transform(mended(particles.read()))
+def centred_spectra(
+    particles: ParticleSet, disc: Disc, images: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """(n, m) transforms of the centred particles, and the (n, m) CTF that they carry.
+
+    `images` are theirs, if those have been read and mended already.
+    """
+    values = disc.transform(mended(particles.read()) if images is None else images)
     xp = namespace(values)
     values *= disc.shift_phases(xp.asarray(particles.origins_pixels - particles.box // 2))
     if particles.inverted is not None:

@@ -1,6 +1,6 @@
 """What a sample of the images says of their size, contrast and noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -11,8 +11,11 @@ from kindsort.engine.device_arrays import PASS_NAMESPACE, constant, namespace, v
 from kindsort.particles.data.geometry import distance_from_centre, soft_edge
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.disc import Disc, half_disc
+from kindsort.particles.preprocess.bad_pixels import mended
 from kindsort.particles.preprocess.spectra import centred_spectra
 
+RADIUS_RANGE = 0.12, 0.47
+"""Of a disc that is found in the images, as shares of the box."""
 _SAMPLE = 2000
 _CHUNK_PIXELS = 2**20
 _COARSE_BOX = 64
@@ -110,7 +113,7 @@ def _planes(box: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
 
 def _moments(particles: ParticleSet) -> tuple[np.ndarray, np.ndarray, float]:
     """Sums of small blurred copies of the images, of their squares, and of the noise levels."""
-    images, box, xp = particles.read(), particles.box, PASS_NAMESPACE.get()
+    images, box, xp = mended(particles.read()), particles.box, PASS_NAMESPACE.get()
     disc = half_disc(box, min(box / 2 - 1, 16))
     spectra = disc.transform(_flattened(images, box / 2, 1.0))
     spectra *= disc.shift_phases(xp.asarray(particles.origins_pixels - box // 2))
@@ -144,7 +147,7 @@ def _outline(mean: np.ndarray, variance: np.ndarray, count: int) -> tuple[float,
         > 0.1 * variance[outside].mean()
     ):
         radius = max(radius, np.flatnonzero(excess >= 0.3 * excess.max())[-1] * 0.9)
-    return float(np.clip(1.25 * (radius + 0.5) / _COARSE_BOX, 0.12, 0.47)), sign
+    return float(np.clip(1.25 * (radius + 0.5) / _COARSE_BOX, *RADIUS_RANGE)), sign
 
 
 def _spectra(
@@ -153,8 +156,9 @@ def _spectra(
     """Sums of the background's power and of the squared CTF."""
     disc = half_disc(particles.box, particles.box / 2)
     weights = _background(particles.box, radius)
-    images = levelled(particles.read(), radius, noise_sigma) * PASS_NAMESPACE.get().asarray(weights)
-    spectra, ctf = centred_spectra(replace(particles, images=images), disc)
+    images = levelled(mended(particles.read()), radius, noise_sigma)
+    images *= PASS_NAMESPACE.get().asarray(weights)
+    spectra, ctf = centred_spectra(particles, disc, images)
     return (np.abs(spectra) ** 2).sum(0) / np.mean((weights * _taper(particles.box)) ** 2), (
         ctf**2
     ).sum(0)

@@ -1,0 +1,143 @@
+"""Whether each image shows the molecule, whatever class it fell into.
+
+Classes sort by what is strongest, which in real images is often the ice. So a blurred class holds
+some faint particles, and a good one some junk. Each image is therefore also weighed against the
+good classes alone.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from kindsort.engine.device_arrays import namespace
+from kindsort.particles.class2d import search
+from kindsort.particles.class2d.basis import power_of
+from kindsort.particles.class2d.matches import Assignments, Matches, References, host_product
+from kindsort.particles.class2d.prepare import Prepared
+from kindsort.particles.class2d.quality import Verdict
+
+ASIDE = -1
+"""The class of an image that fell into a good class but does not show the molecule."""
+_BAND_EDGES_KR = (8, 16, 28, 42)
+# Losing a particle costs more than keeping junk, so the evidence against an image must be strong:
+# 99 to 1 in a good class, and 19 to 1 in another.
+_LOG_ODDS_IN_GOOD, _LOG_ODDS_ELSEWHERE = np.log(99), np.log(19)
+_LOPSIDED = 0.5  # a slope
+_LEAST_DEVIATION = 0.1  # the ice alone makes contrasts and slopes vary by this much
+
+
+class Fits(NamedTuple):
+    """How n images fit their best good class."""
+
+    own: Assignments
+    """Among all classes."""
+    good: Assignments
+    log_odds: np.ndarray
+    """For that class, against noise of the image's own power in each band."""
+    contrasts: np.ndarray
+    slopes: np.ndarray
+    """The relative change of contrast over one radius: large if one side is missing or covered."""
+
+
+def fits_of(chunk: Prepared, matches: Matches, references: References, verdict: Verdict) -> Fits:
+    """Given the images' refined `matches` to all classes."""
+    own, good = matches.best(1), np.flatnonzero(verdict.good)
+    best, numbers = Matches(*map(np.array, own)), _weighed(chunk, own, references)
+    # A badly centred particle may have found a false match, which is lopsided too.
+    if len(rows := np.flatnonzero(~verdict.good[own.classes[:, 0]] | (numbers[2] > _LOPSIDED))):
+        some = Prepared(*(part[rows] for part in chunk))
+        only_good = replace(
+            references, means=references.means[good], log_priors=references.log_priors[good]
+        )
+        again = search.match_fully(some, only_good, widely=True).best(1)
+        again = again._replace(classes=good[again.classes])
+        for old, new in zip(best, again, strict=True):
+            old[rows] = new
+        numbers[:, rows] = _weighed(some, again, references)
+    log_odds, contrasts, slopes = numbers
+    # A class of something else explains its members in a way that noise does not.
+    log_odds -= (verdict.unlike[own.classes] * np.maximum(own.scores - best.scores, 0))[:, 0]
+    found = Assignments.of(matches)
+    # One that has moved to another class has no rival there.
+    stayed = best.classes[:, 0] == found.classes
+    moved = Assignments.of(best)._replace(probabilities=np.where(stayed, found.probabilities, 1))
+    return Fits(found, moved, log_odds, contrasts, slopes)
+
+
+def _weighed(chunk: Prepared, match: Matches, references: References) -> np.ndarray:
+    """(3, n) the log odds, contrast and slope of `Fits`, for each image's one match."""
+    classes, scores, angles, shifts = (part[:, 0] for part in match)
+    basis, xp = references.basis, namespace(chunk.spectra)
+    band = np.digitize(basis.roots, _BAND_EDGES_KR)
+    in_band = band[:, None] == np.unique(band)
+    whitening = (in_band / references.noise_variance[:, None]).astype(np.float32)
+    images, weights = basis.aligned(chunk.spectra, angles, shifts), chunk.weights(basis) + 1e-4
+
+    def by_band(products: np.ndarray) -> np.ndarray:
+        return host_product(products, whitening).astype(float)
+
+    means = xp.asarray(references.means[classes], np.complex64)
+    power, model = by_band(power_of(images) / weights), by_band(power_of(means) * weights)
+    cross = by_band((images * means.conj()).real)
+    contrasts = cross.sum(1) / (model.sum(1) + 1e-9)
+    left = images - xp.asarray(contrasts[:, None], np.float32) * weights * means
+    savings = np.log((power + 1e-3) / (by_band(power_of(left) / weights) + 1e-3))
+    # The match's score has paid for naming the class and the pose; this must too.
+    log_odds = savings @ (basis.dof @ in_band) / 2 - ((cross - model / 2).sum(1) - scores)
+
+    gradient = []
+    for moments in basis.moments(references.means):
+        moments = xp.asarray(moments[classes])
+        norms = by_band(power_of(moments) * weights).sum(1) + 1e-9
+        gradient.append(by_band((left * moments.conj()).real).sum(1) / norms)
+    return np.stack([log_odds, contrasts, np.hypot(*gradient) / np.maximum(contrasts, 1e-3)])
+
+
+@dataclass(frozen=True)
+class Screen:
+    """What images of the molecule are like."""
+
+    verdict: Verdict
+    contrast: tuple[float, float]
+    """The good classes' members' median and deviation."""
+    slope: tuple[float, float]
+
+    @classmethod
+    def learned(cls, fits: Fits, verdict: Verdict) -> Self:
+        members = verdict.good[fits.own.classes]
+        contrast, slope = (
+            _median_and_deviation(values[members] if members.any() else values)
+            for values in (fits.contrasts, fits.slopes)
+        )
+        return cls(verdict, contrast, slope)
+
+    def applied(self, fits: Fits) -> Assignments:
+        """Particles go to their good class. Others stay in a poor one, or are set aside."""
+        chances, in_good = self._probabilities(fits), self.verdict.good[fits.own.classes]
+        real, own, good = chances > 0.5, fits.own, fits.good
+        unsure = np.where(in_good, 1, own.probabilities) * (1 - chances)
+        return Assignments(
+            np.where(real, good.classes, np.where(in_good, ASIDE, own.classes)),
+            np.where(real, good.probabilities * chances, unsure),
+            np.where(real, good.angles, own.angles),
+            np.where(real[:, None], good.shifts, own.shifts),
+        )
+
+    def _probabilities(self, fits: Fits) -> np.ndarray:
+        contrast = (fits.contrasts - self.contrast[0]) / self.contrast[1]
+        slope = np.maximum(fits.slopes - self.slope[0], 0) / self.slope[1]
+        log_odds = fits.log_odds - (contrast**2 + slope**2) / 2
+        in_good = self.verdict.good[fits.own.classes]
+        return expit(log_odds + np.where(in_good, _LOG_ODDS_IN_GOOD, _LOG_ODDS_ELSEWHERE))
+
+
+def joined_fits(parts: list[Fits]) -> Fits:
+    own, good, *numbers = zip(*parts, strict=True)
+    return Fits(Assignments.joined(own), Assignments.joined(good), *map(np.concatenate, numbers))
+
+
+def _median_and_deviation(values: np.ndarray) -> tuple[float, float]:
+    median = float(np.median(values))
+    return median, max(1.4826 * float(np.median(np.abs(values - median))), _LEAST_DEVIATION)

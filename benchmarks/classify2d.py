@@ -61,7 +61,7 @@ def cleaning(folder, options):
     labels, before = pd.read_csv(folder / "truth.csv").label.to_numpy(), None
     for seed in options.seeds:
         found = kindsort.classify2d(folder / "particles.star", seed=seed, threads=1)
-        keep, diameter = found.keep, found.diameter_pixels * found.pixel_size_angstrom
+        keep, diameter = found.kept, found.diameter_pixels * found.pixel_size_angstrom
         text = f"kept: particles {keep[labels >= 0].mean():.1%}, junk {keep[labels < 0].mean():.1%}"
         text += "" if before is None else f"; as the last seed {(keep == before).mean():.1%}"
         print(f"{text}; diameter {diameter:.0f}")

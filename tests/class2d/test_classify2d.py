@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,7 +27,7 @@ def test_views_and_their_angles_are_found(mixed, flat):
 
 def test_score_tells_views_from_empty_boxes(mixed):
     stack, views = mixed
-    assert (views.keep == (stack.labels < 3)).mean() > 0.99
+    assert (views.kept == (stack.labels < 3)).mean() > 0.99
     assert np.isnan(views.resolutions_pixels[~views.good]).all()
     assert (views.symmetries == 1).all()
 
@@ -53,16 +55,18 @@ def dirty(flat):
     stack = flat.stack(views * 8 + [bead] * 3 + [views[0][views[0].real > -0.05]], 800, box=48)
     stack.labels = np.r_[[0, 1] * 8, 2, 2, 2, 3][stack.labels]
     stack.images[::5, 9, 30] = 80  # a hot pixel
-    stack.length_pixels = 48 * (max(np.ptp(view.real) for view in views) + 3.6 * 0.03)  # at 1/5 height
+    stack.length_pixels = 48 * (
+        max(np.ptp(view.real) for view in views) + 3.6 * 0.03
+    )  # at 1/5 height
     return stack, classify2d(stack.images, classes=6)
 
 
 def test_dense_junk_scores_well_but_is_not_good(dirty):
     stack, views = dirty
     beads = np.unique(views.classes[stack.labels == 2]) - 1
-    assert views.unlike[beads].all() and not views.keep[stack.labels == 2].any()
+    assert views.unlike[beads].all() and not views.kept[stack.labels == 2].any()
     assert views.scores[beads].max() > views.scores[views.good].max()
-    assert views.keep[stack.labels < 2].mean() > 0.98
+    assert views.kept[stack.labels < 2].mean() > 0.98
 
 
 def test_the_disc_fits_a_long_molecule(dirty):
@@ -84,12 +88,15 @@ def test_broken_particles_are_set_aside_and_select_leaves_them_out(flat, tmp_pat
         select(tmp_path / "run" / "particles.star", classes="good")
 
 
-def test_resolution_ends_where_the_signal_does(flat):
-    stack = flat.stack([flat.beads(0)], 300, box=48, noise=0)
-    frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(48)] * 2))
-    images = np.fft.ifft2(np.fft.fft2(stack.images) * (frequency < 1 / 7)).real
-    images += np.random.default_rng(0).normal(0, 1.5, images.shape)
-    assert classify2d(images, classes=2).resolutions_pixels == pytest.approx([7, 7], rel=0.15)
+def test_aligned_noise_is_not_taken_for_resolution(shared_data):
+    """Real images whose phases are random beyond 44 Angstrom. Their half sets agree to about 24."""
+    particles = read_particles(shared_data / "particles" / "betagal" / "refined.star")
+    frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(64, particles.pixel_size_angstrom)] * 2))
+    spectra = np.fft.fft2(particles.read())
+    noise = np.fft.fft2(np.random.default_rng(0).standard_normal(spectra.shape))
+    spectra = np.where(frequency < 1 / 44, spectra, noise * abs(spectra / noise))
+    views = classify2d(replace(particles, images=np.fft.ifft2(spectra).real.astype("f4")))
+    assert np.nanmedian(views.resolutions_pixels) * 3.54 == pytest.approx(44, rel=0.2)
 
 
 def test_classes_of_one_view_are_neighbours(flat):
@@ -152,11 +159,11 @@ def test_small_minority_of_aligned_particles_gets_its_own_class(flat):
 
 
 def test_resolution_of_blurred_images_is_not_that_of_the_mask(flat):
-    """Signal and noise fade together, as in stain. By hand, the signal meets the noise at 5 px."""
-    images = flat.stack([1.3 * flat.beads(0)], 100, box=48, noise=3).images
+    """Signal and noise fade together, as in stain. By hand, they meet at 4.6 px in a half set."""
+    images = flat.stack([1.3 * flat.beads(0)], 100, box=48, noise=1.5).images
     images = ndimage.gaussian_filter(images, (0, 3, 3), mode="wrap")
     images += np.random.default_rng(0).normal(0, 0.003, images.shape)
-    assert classify2d(images, classes=1).resolutions_pixels[0] == pytest.approx(5, abs=1)
+    assert classify2d(images, classes=1).resolutions_pixels[0] == pytest.approx(4.6, abs=1)
 
 
 @pytest.mark.parametrize(("blur", "classes"), [(0, 3), (2, 25)])
@@ -214,7 +221,7 @@ def test_a_few_badly_centred_picks_join_their_views(flat):
         stack.images[row] = np.roll(stack.images[row], shift.round().astype(int), (0, 1))
     views = classify2d(stack.images, classes=3)
     strays = np.arange(0, 600, 12)
-    kept = strays[views.keep[strays]]
+    kept = strays[views.kept[strays]]
     assert len(kept) >= 45
     assert flat.impurity(views.classes[kept], stack.labels[kept]) < 0.05
     true = stack.origins[kept] - (6 * np.c_[np.sin(kept), np.cos(kept)]).round()

@@ -27,7 +27,7 @@ def verdict(views: Views) -> str:
     """The result in a sentence or two."""
     if not views.good.any():
         return "No class shows more than noise would."
-    share = views.keep.mean()
+    share = views.kept.mean()
     text = f"{views.good.sum()} of {views.grid.nodes} classes are good"
     text += f", with {share:.0%} of the particles."
     if aside := np.count_nonzero(views.classes == 0):

@@ -7,7 +7,7 @@ import numpy as np
 from kindsort.engine import Engine
 from kindsort.engine.device_arrays import namespace
 from kindsort.learn.som_grid import SomGrid
-from kindsort.particles.class2d import kohonen, quality
+from kindsort.particles.class2d import bias, kohonen, quality
 from kindsort.particles.class2d.average import (
     QUALITY_LIMIT_KR,
     Assigner,
@@ -75,7 +75,7 @@ class Views:
     pixel_size_angstrom: float | None
 
     @property
-    def keep(self) -> np.ndarray:
+    def kept(self) -> np.ndarray:
         """(n,) whether each particle is in a good class."""
         return np.append(False, self.good)[self.classes]
 
@@ -114,6 +114,7 @@ def classify(
             sample = TrainingSet(engine, particles, preparation, size, rng)
         given = np.radians(particles.psi_degrees[sample.rows])
         assigner: Assigner
+        noise_shares = np.zeros((grid.nodes, particles.box // 2 + 1))
         if published:
             radius = radius_pixels or kohonen.PAPER_RADIUS / kohonen.PAPER_BOX * particles.box
             pixels = kohonen.PixelFeatures(preparation, radius)
@@ -131,7 +132,9 @@ def classify(
             references, preparation = trainer.train(), trainer.preparation
             with engine.stage("Weighing each particle", len(sample.batches)):
                 screen, screened = trainer.screened()
-            layout = lay_out(references, preparation, grid, aligning)
+                layout = lay_out(references, preparation, grid, aligning)
+                if aligning:
+                    noise_shares[layout.nodes] = trainer.noise_shares()
             assigner = Sorter(references, layout, aligning, screen)
             codes, known = {}, layout.applied(screened)
 
@@ -159,6 +162,7 @@ def classify(
         good, unlike = (part[np.argsort(layout.nodes)] for part in screen.verdict)
     else:
         good, unlike = quality.verdict_on(halves, basis, scores)
+    correlations = bias.unbiased(correlations, noise_shares)
     resolutions = quality.resolutions_pixels(correlations, particles.box, basis.field.radius_pixels)
     noise = noise_of(whole, basis)
     means = means_of(whole, noise, basis, np.eye(grid.nodes))

@@ -24,6 +24,7 @@ _BAND_EDGES_KR = (8, 16, 28, 42)
 # Losing a particle costs more than keeping junk, so the evidence against an image must be strong:
 # 99 to 1 in a good class, and 19 to 1 in another.
 _LOG_ODDS_IN_GOOD, _LOG_ODDS_ELSEWHERE = np.log(99), np.log(19)
+_POSE_COST = 12.0  # about what naming a class and a pose takes off the log odds
 _LOPSIDED = 0.5  # a slope
 _LEAST_DEVIATION = 0.1  # the ice alone makes contrasts and slopes vary by this much
 
@@ -103,6 +104,8 @@ class Screen:
     contrast: tuple[float, float]
     """The good classes' members' median and deviation."""
     slope: tuple[float, float]
+    log_odds_in_good: float
+    """Before its image is weighed, that a good class's member shows the molecule."""
 
     @classmethod
     def learned(cls, fits: Fits, verdict: Verdict) -> Self:
@@ -111,7 +114,11 @@ class Screen:
             _median_and_deviation(values[members] if members.any() else values)
             for values in (fits.contrasts, fits.slopes)
         )
-        return cls(verdict, contrast, slope)
+        # In a faint set, many particles look like noise by chance. A log likelihood ratio's
+        # variance is twice its mean, so this keeps all but one in a hundred of them.
+        usual = max(float(np.median(fits.log_odds[members])), 0) if members.any() else 0
+        chance = 2.33 * np.sqrt(2 * (usual + _POSE_COST)) - usual
+        return cls(verdict, contrast, slope, max(_LOG_ODDS_IN_GOOD, chance))
 
     def applied(self, fits: Fits) -> Assignments:
         """Particles go to their good class. Others stay in a poor one, or are set aside."""
@@ -130,7 +137,7 @@ class Screen:
         slope = np.maximum(fits.slopes - self.slope[0], 0) / self.slope[1]
         log_odds = fits.log_odds - (contrast**2 + slope**2) / 2
         in_good = self.verdict.good[fits.own.classes]
-        return expit(log_odds + np.where(in_good, _LOG_ODDS_IN_GOOD, _LOG_ODDS_ELSEWHERE))
+        return expit(log_odds + np.where(in_good, self.log_odds_in_good, _LOG_ODDS_ELSEWHERE))
 
 
 def joined_fits(parts: list[Fits]) -> Fits:

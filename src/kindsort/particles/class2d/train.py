@@ -5,15 +5,17 @@ from itself, so that no particle aligns to its own noise.
 """
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, cycle, pairwise
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from kindsort.engine import Engine
 from kindsort.engine.held import HeldChunks
+from kindsort.engine.trees import add
 from kindsort.learn.som_grid import SomGrid
-from kindsort.particles.class2d import moves, quality, search
+from kindsort.particles.class2d import bias, moves, quality, search
 from kindsort.particles.class2d.basis import FieldOfView, basis_of, power_of
 from kindsort.particles.class2d.matches import Assignments, Matches, References, joined, unmatched
 from kindsort.particles.class2d.misfits import Fits, Screen, fits_of, joined_fits
@@ -175,14 +177,29 @@ class Trainer:
         """After `train`: how to tell particles from junk, if it can be done, and the sample so."""
         if not (self.aligning and (verdict := self.verdict()).good.any()):
             return None, Assignments.of(self.matches)
-        parts, epoch = [], Epoch(self.limit_kr, "refine", memory=1)
+        parts = []
         for batch, held in enumerate(self.sample.batches):
-            others = total_of(self._sums[:batch] + self._sums[batch + 1 :])
-            references = self._references(others, epoch)
+            references = self._references_without(batch)
             parts += held.map(_fit, self._matches[batch], references=references, verdict=verdict)
         fits = joined_fits(parts)
         screen = Screen.learned(fits, verdict)
         return screen, screen.applied(fits)
+
+    def noise_shares(self) -> np.ndarray:
+        """After `train`: (k, shells) how much of each average is noise that was aligned to it."""
+        sums: Any = (0, 0, 0)
+        batches = cycle(enumerate(self.sample.batches))  # a small set is probed more than once
+        while sums[2] < bias.PROBED_PARTICLES:
+            batch, held = next(batches)
+            seeds = self.rng.integers(2**31, size=len(held.chunks)).tolist()
+            references = self._references_without(batch)
+            sums = add(sums, held.sum(bias.probed, seeds, references=references))
+        noise, whole, count = sums
+        return bias.noise_shares(noise, whole, count, references.basis)
+
+    def _references_without(self, batch: int) -> References:
+        others = total_of(self._sums[:batch] + self._sums[batch + 1 :])
+        return self._references(others, Epoch(self.limit_kr, "refine", memory=1))
 
     def _run(self, epoch: Epoch) -> None:
         self._use_limit(epoch.limit_kr)

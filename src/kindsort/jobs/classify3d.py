@@ -137,13 +137,12 @@ def _findings(states: States) -> dict[str, Any]:
 
 
 def _write_tables(folder: Path, states: States) -> None:
-    axes = {f"z{n}": z.round(4).tolist() for n, z in enumerate(states.coordinates.T, 1)}
     assert states.report
     output = states.report.parent
     in_star = {"rlnRandomSubset": states.halves} if states.copies.any() else {}
     if states.new_poses:
         in_star |= pose_columns(states.particles) | {"rlnRandomSubset": states.halves}
-    in_csv = axes | {"aside": states.aside.tolist(), "fit": states.fit.round(3).tolist()}
+    in_csv = {k: v.tolist() for k, v in (states.score_columns | {"aside": states.aside}).items()}
     write_particles(
         folder, output, states.particles, states.classes, states.confidence, in_star, in_csv
     )

@@ -6,35 +6,39 @@ import numpy as np
 
 from kindsort.particles.class3d.result import SERIES_QUANTILES, States
 from kindsort.report import states_charts, states_checks
-from kindsort.report.figures import colour, grey_url, png_url, signed_url
+from kindsort.report.figures import colour, grey_url, png_url
 from kindsort.report.page import write_page
 from kindsort.report.states_gallery import gallery
+from kindsort.report.states_volumes import NOISE_LEVELS, Smoothed, chimerax_script, viewer_data
 
 _LARGEST_PICTURE = 96
+_RED, _BLUE, _ORANGE = (214, 30, 40), (20, 110, 220), (230, 159, 0)
 
 
 def write_report(folder: Path, states: States) -> None:
+    """report.html, and maps.cxc for ChimeraX."""
     sorting, box = states.sorting, min(states.particles.box, _LARGEST_PICTURE)
-    grid = sorting.grid
-    variance = states.variance_map(box)
+    smoothed, k = Smoothed.of(states, box), len(states.maps)
+    variance, mean = states.variance_map(box), smoothed.mean
     # Slices go through the place that varies most, since that is what the reader came to see.
     peak = np.unravel_index(variance.argmax(), variance.shape)
     spot = [int(index) if sorting.real_components else box // 2 for index in peak]
-    maps = [grid.to_map(grid.from_map(found.whole), box) for found in states.maps]
-    smooth = [grid.to_map(grid.blurred(grid.from_map(m), 0.015), box) for m in maps]
-    differences = [volume - smooth[0] for volume in smooth[1:]]
+    maps = _grey(smoothed.sharp, spot)
+    compared = range(k) if k > 2 else range(1, k)
+    differences = _painted([smoothed.difference(index) for index in compared], mean, spot)
     components = [states.eigenvolume(index, box) for index in range(sorting.real_components)]
+    confidence, resolutions = states.confidence, states.resolutions_angstrom
     classes = [
         {
             "number": index + 1,
             "colour": colour(index),
             "count": int(size),
             "share": size / states.sizes.sum(),
-            "confidence": states.confidence[sorting.labels == index].mean() if size else 0,
-            "resolution": states.resolutions_angstrom[index],
-            "pictures": pictures,
+            "confidence": confidence[sorting.labels == index].mean() if size else 0,
+            "resolution": resolutions[index],
+            "pictures": maps[index],
         }
-        for index, (size, pictures) in enumerate(zip(states.sizes, _grey(maps, spot), strict=True))
+        for index, size in enumerate(states.sizes)
     ]
     write_page(
         folder / "report.html",
@@ -42,19 +46,23 @@ def write_report(folder: Path, states: States) -> None:
         name=Path(states.particles.source).name,
         states=states,
         classes=classes,
+        viewer=viewer_data(smoothed, spot),
+        noise_levels=NOISE_LEVELS,
         spot=[round(index * states.particles.box / box) for index in spot],
-        differences=_signed(differences, spot),
+        differences={index + 1: urls for index, urls in zip(compared, differences, strict=True)},
         variance=_grey([variance], spot)[0],
-        components=[_signed([volume], spot)[0] for volume in components],
+        components=[_painted([volume], mean, spot)[0] for volume in components],
         series=[_series(states, index) for index in range(len(components))],
         quantiles=SERIES_QUANTILES,
         charts=states_charts.charts(states),
+        sample=states_charts.sample(states),
         checks=states_checks.summary(states),
         check_charts=states_checks.check_charts(states),
         aside_chart=states_checks.aside_by_optics_group(states),
         gallery=gallery(states),
-        mask=_masked(states, box, spot),
+        mask=_masked(states, mean, spot),
     )
+    (folder / "maps.cxc").write_text(chimerax_script(smoothed), encoding="utf-8")
 
 
 def _views(volumes: list[np.ndarray], spot: list[int]) -> list[np.ndarray]:
@@ -73,28 +81,32 @@ def _grey(volumes: list[np.ndarray], spot: list[int]) -> list[list[str]]:
     ]
 
 
-def _signed(volumes: list[np.ndarray], spot: list[int]) -> list[list[str]]:
-    kinds = [(views, np.abs(views).max()) for views in _views(volumes, spot)]
+def _painted(changes: list[np.ndarray], mean: np.ndarray, spot: list[int]) -> list[list[str]]:
+    """Six pictures of each signed map over the molecule, on scales that all share."""
+    if not changes:
+        return []
+    tints = np.hstack([views / (np.abs(views).max() or 1) for views in _views(changes, spot)])
     return [
-        [signed_url(image, limit) for views, limit in kinds for image in views[index]]
-        for index in range(len(volumes))
+        _tinted(mean, spot, np.minimum(1.5 * abs(tint), 1), np.where(red, _RED, _BLUE))
+        for tint in tints
+        for red in [tint[..., None] > 0]
     ]
 
 
-def _masked(states: States, box: int, spot: list[int]) -> list[str]:
-    """Six pictures of the mean map, tinted where the mask is."""
+def _masked(states: States, mean: np.ndarray, spot: list[int]) -> list[str]:
     if states.mask is None:
         return []
     grid = states.sorting.grid
-    urls: list[str] = []
-    mean, mask = (grid.to_map(grid.from_map(m), box) for m in (states.mean_map, states.mask))
-    covers = [mask.max(axis) for axis in range(3)], [mask.take(spot[a], a) for a in range(3)]
-    for (views,), cover in zip(_views([mean], spot), covers, strict=True):
-        low, high = np.quantile(views, (0.002, 0.9995))
-        grey = np.clip((views - low) / (high - low), 0, 1)[..., None]
-        tint = 0.5 * np.clip(cover, 0, 1)[:, ::-1, :, None]
-        urls += map(png_url, (255 * grey * (1 - tint) + tint * (230, 159, 0)).astype(np.uint8))
-    return urls
+    mask = grid.to_map(grid.from_map(states.mask), len(mean)).clip(0, 1)
+    covers = [mask.max(axis) for axis in range(3)] + [mask.take(spot[a], a) for a in range(3)]
+    return _tinted(mean, spot, 0.6 * np.array(covers)[:, ::-1], np.array(_ORANGE))
+
+
+def _tinted(mean: np.ndarray, spot: list[int], opacity: np.ndarray, paint: np.ndarray) -> list[str]:
+    """The molecule's six views in grey on white, under paint of this (6, box, box) opacity."""
+    views = np.concatenate([one[0] / (one.max() or 1) for one in _views([mean], spot)])
+    grey, opacity = 255 - 110 * views.clip(0, 1)[..., None], opacity[..., None]
+    return list(map(png_url, (grey * (1 - opacity) + paint * opacity).astype(np.uint8)))
 
 
 def _series(states: States, index: int) -> list[str]:

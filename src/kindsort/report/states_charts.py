@@ -1,5 +1,7 @@
 """The charts of what a 3D classification found. Only that of the fits shows class 0."""
 
+from typing import Any
+
 import numpy as np
 
 from kindsort.particles.class3d.maps import FSC_THRESHOLD
@@ -31,16 +33,30 @@ def charts(states: States) -> dict[str, Chart]:
     return figures
 
 
+def sample(states: States) -> dict[str, Any]:
+    """What states/region.js plots: some kept particles, with the values that `select` goes by."""
+    rows = np.flatnonzero(states.kept)
+    shown = rows[_shown(len(rows))]
+    columns = states.score_columns
+    return {
+        "labels": states.classes[shown],
+        "columns": {name: values[shown] for name, values in columns.items()},
+        "titles": {name: "Fit" if name == "fit" else _along(name) for name in columns},
+        "total": len(rows),
+    }
+
+
 def scatter(labels: np.ndarray, x: np.ndarray, y: np.ndarray) -> list[dict]:
     """A trace for each class, of a sample of the particles."""
-    shown = np.random.default_rng(0).random(len(x)) < _MOST_POINTS / len(x)
-    traces = []
+    shown, traces = _shown(len(x)), []
     for index in range(labels.max() + 1):
         rows = shown & (labels == index)
-        marker = {"size": 3, "opacity": 0.6, "color": colour(index)}
-        points = {"x": _short(x[rows]), "y": _short(y[rows]), "mode": "markers", "marker": marker}
-        traces.append(points | {"name": f"Class {index + 1}", "hoverinfo": "name"})
+        traces.append(_dots(index) | {"x": _short(x[rows]), "y": _short(y[rows])})
     return traces
+
+
+def _shown(count: int) -> np.ndarray:
+    return np.random.default_rng(0).random(count) < _MOST_POINTS / count
 
 
 def _short(values: np.ndarray, digits: int = 2) -> np.ndarray:
@@ -48,14 +64,20 @@ def _short(values: np.ndarray, digits: int = 2) -> np.ndarray:
 
 
 def _coordinates(states: States) -> Chart:
-    z, kept = states.sorting.coordinates, states.kept
-    y, title = (z[1], _along(2)) if len(z) > 1 else (states.fit, "Fit")
-    points = scatter(states.sorting.labels[kept], z[0, kept], y[kept])
-    return chart(points, _along(1), title, legend=LEGEND)
+    """Empty, for the page to fill from the `sample`."""
+    traces = [_dots(index) for index in range(len(states.maps))]
+    # Hiding a class would not take it out of an outline.
+    legend = LEGEND | {"itemclick": False, "itemdoubleclick": False}
+    return chart(traces, "", "", legend=legend, dragmode="lasso", hovermode=False)
 
 
-def _along(number: int) -> str:
-    return f"Place along component {number} (z{number})"
+def _dots(index: int) -> dict:
+    marker = {"size": 3, "opacity": 0.6, "color": colour(index)}
+    return {"mode": "markers", "marker": marker, "name": f"Class {index + 1}", "hoverinfo": "name"}
+
+
+def _along(column: str) -> str:
+    return f"Place along component {column[1:]} ({column})"
 
 
 def _stacked(values: np.ndarray, parts: list[tuple[np.ndarray, str, str]], title: str) -> Chart:
@@ -74,7 +96,7 @@ def _stacked(values: np.ndarray, parts: list[tuple[np.ndarray, str, str]], title
 def _histogram(states: States) -> Chart:
     classes = states.classes
     parts = [(classes == n, f"Class {n}", colour(n - 1)) for n in range(1, len(states.maps) + 1)]
-    return _stacked(states.sorting.coordinates[0], parts, _along(1))
+    return _stacked(states.sorting.coordinates[0], parts, _along("z1"))
 
 
 def _fit(states: States) -> Chart:
@@ -100,7 +122,7 @@ def _eigenvalues(states: States) -> Chart:
     ]
     axes = {"xaxis": {"dtick": 1}, "yaxis": {"rangemode": "tozero"}}
     level = _level(threshold(len(states.sorted_rows)))
-    title = "Variance, against the most from noise"
+    title = "Variance / most from noise"
     return chart(traces, "Component", title, shapes=level, legend=LEGEND, **axes)
 
 

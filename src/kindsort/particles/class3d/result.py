@@ -133,6 +133,12 @@ class States:
         return self.sorting.coordinates.T
 
     @property
+    def score_columns(self) -> dict[str, np.ndarray]:
+        """(n,) z1, z2, ... and fit, rounded as in particles.csv."""
+        axes = {f"z{number}": z for number, z in enumerate(self.sorting.coordinates, 1)}
+        return {name: v.astype(float).round(4) for name, v in (axes | {"fit": self.fit}).items()}
+
+    @property
     def sizes(self) -> np.ndarray:
         return np.bincount(self.sorting.labels[self.kept], minlength=len(self.maps))
 

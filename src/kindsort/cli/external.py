@@ -16,6 +16,7 @@ def external(
     command: Annotated[str, Argument(help="classify3d or classify2d.")] = "",
     particles: Annotated[str | None, Option("--in_parts", help="The input particles.")] = None,
     mask: Annotated[str | None, Option("--in_mask", help="Given on as --mask.")] = None,
+    reference: Annotated[str | None, Option("--in_3dref", help="Given on as --reference.")] = None,
     threads: Annotated[str | None, Option("--j", help="Given on as --threads.")] = None,
     _: Annotated[str | None, Option("--pipeline_control", hidden=True)] = None,
 ) -> None:
@@ -27,8 +28,9 @@ def external(
         require_choice("The executable's command", command, ("classify3d", "classify2d"))
         if particles is None:
             raise InputError("--in_parts", "it is missing", "Fill in the job's input particles")
-        given = {"--output": job / RUN_FOLDER, "--mask": mask, "--threads": threads}
-        line = [f"{option}={value}" for option, value in given.items() if value is not None]
+        given = {"output": job / RUN_FOLDER, "mask": mask, "reference": reference}
+        given |= {"threads": threads}
+        line = [f"--{option}={value}" for option, value in given.items() if value is not None]
         root: Any = context.find_root()
         inner = root.command.get_command(root, command)
         with inner.make_context(command, [particles, *context.args, *line], root) as parsed:

@@ -18,7 +18,8 @@ def summary(states: States) -> str:
         return "There is no split to check against view, defocus or the other imaging conditions."
     tied = {tie.influence for tie in states.associations.ties}
     clear = [name for name in tested if name not in tied]
-    subject = "motion" if states.kind == "continuous" or len(states.maps) == 1 else "split"
+    subject = "split" if len(states.maps) > 1 else "variation"
+    subject = "motion" if states.kind == "continuous" else subject
     if not tied:
         return f"Checked for artefacts: the {subject} does not go with {_listed(clear, 'or')}."
     others = f", but not with {_listed(clear, 'or')}" if clear else ""

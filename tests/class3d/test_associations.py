@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import kindsort
+from kindsort.jobs.simulate import Simulation
 from kindsort.particles.class3d.associations import find_associations
 from kindsort.particles.class3d.selection import ModelSelection
 from kindsort.particles.data.geometry import euler_angles, rotation_matrices
@@ -99,3 +101,13 @@ def test_a_motion_is_tested_by_its_coordinates(particles, ties, rng):
     motion = {"selection": ModelSelection("continuous", 2, []), "real_components": 2}
     found = ties(particles, (z[0] > 0).astype(int), coordinates=z, **motion)
     assert named(found) == [("Coordinate z2", "defocus")]
+
+
+def test_a_state_in_one_optics_group_is_found_with_the_warning(imaged, two_states):
+    def by_group(truth):
+        return replace(truth, states=truth.optics_groups)
+
+    particles, truth = imaged(two_states.maps, 800, 1, blemishes="merged", alter=by_group)
+    states = kindsort.classify3d(particles)
+    assert Simulation(None, truth.states + 1, []).error(states.classes) < 0.05
+    assert states.warnings[-1].startswith("Class 2 goes with optics group: ")

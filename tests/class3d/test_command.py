@@ -126,7 +126,9 @@ def test_a_2d_runs_table_is_not_taken_for_3d_poses(tmp_path):
     made = kindsort.simulate(tmp_path / "set", particles=100, box=32, snr=1)
     kindsort.classify2d(made.star, tmp_path / "views", classes=1)
     with pytest.raises(kindsort.InputError, match="no poses"):
-        kindsort.classify3d((tmp_path / "views/particles.star").rename(tmp_path / "set/copy.star"), poses="keep")
+        kindsort.classify3d(
+            (tmp_path / "views/particles.star").rename(tmp_path / "set/copy.star"), poses="keep"
+        )
     (tmp_path / "set/copy.star").rename(tmp_path / "views/particles.star")
     kindsort.select(tmp_path / "views", tmp_path / "set" / "2d.star", with_results=True)
     with pytest.raises(kindsort.InputError, match="no poses"):

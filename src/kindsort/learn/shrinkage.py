@@ -16,7 +16,7 @@ def shrunk_means(values: np.ndarray, precisions: np.ndarray, groups: np.ndarray)
     means = np.array([np.bincount(groups, row) for row in values * precisions]) / totals
     d = len(means)
     # In units of a typical group's noise, and with the poorly measured groups counting less.
-    units = np.sqrt(np.median(totals[:, groups], axis=1))[:, None]
+    units = np.sqrt((totals**2).sum(1) / totals.sum(1))[:, None]
     means, totals = means * units, totals / units**2
     weights = np.minimum(totals.mean(0), 1) ** 2
     noise = np.diag((weights / totals).sum(1))

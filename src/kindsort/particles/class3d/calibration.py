@@ -23,8 +23,7 @@ from kindsort.particles.fourier.slices import interleaved, projectable
 
 log = logging.getLogger(__name__)
 
-_PARTICLES_FOR_NOISE = 3000
-_NEGLIGIBLE = 0.02
+_PARTICLES_FOR_NOISE = 2000
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,11 @@ class Calibration:
     """(n,)."""
 
     @property
-    def negligible(self) -> bool:
-        changes = self.gains - 1, self.noise - 1, (self.floor - 1) / 5, self.magnifications - 1
-        small = all(np.sqrt(np.mean(change**2)) < _NEGLIGIBLE for change in changes)
-        return small and not (self.magnifications - 1).any()
+    def change(self) -> float:
+        """About the largest relative change that it makes to the whitened images or their model."""
+        changes = [self.gains - 1, (self.noise - 1) / 2, (self.floor - 1) / 5]
+        changes.append((self.magnifications - 1) * tuning.STARTING_CYCLES)
+        return max(float(np.sqrt(np.mean(change**2))) for change in changes)
 
 
 def micrographs_of(particles: ParticleSet) -> np.ndarray:
@@ -65,13 +65,15 @@ def micrographs_of(particles: ParticleSet) -> np.ndarray:
 
 
 def measure_calibration(
-    prepared: PreparedSet, state: ModelState, comparison: Comparison
+    prepared: PreparedSet, state: ModelState, comparison: Comparison, trusted: np.ndarray
 ) -> Calibration:
+    """From the (n,) `trusted` particles, for all."""
     particles, knots = prepared.particles, tuple(comparison.knots)
     levels = particles.optics_groups, micrographs_of(particles)
 
     def effects(values: np.ndarray, precisions: np.ndarray, levels: tuple) -> np.ndarray:
         """(d, n) the groups' offsets from the mean, and then the micrographs' from those."""
+        precisions = precisions * trusted
         mean = np.average(values, 1, precisions + 1e-30)[:, None]
         total = np.zeros_like(values)
         for labels in levels:
@@ -79,11 +81,11 @@ def measure_calibration(
         return total
 
     norm = comparison.norm + 1e-9
-    scale = np.maximum(comparison.cross.sum(1) / norm.sum(1), 0.1)[:, None]
+    scale = np.maximum((comparison.cross @ trusted) / (norm @ trusted), 0.1)[:, None]
     by_ring, precisions = comparison.cross / (scale * norm), scale**2 * norm
     contrasts = np.average(by_ring, 0, precisions)
     # Particles differ by more than their noise, in state and in contrast.
-    scatter = _variance_within(contrasts, levels[1]) + 1 / precisions.sum(0) / 10
+    scatter = _variance_within(contrasts[trusted], levels[1][trusted]) + 1 / precisions.sum(0) / 10
     gains = 1 + effects(contrasts[None], 1 / scatter[None], levels)
     gains = gains + effects(by_ring - contrasts, 1 / (1 / precisions + 0.01), levels)
     sizes = np.broadcast_to(comparison.sizes[:, None], norm.shape)
@@ -94,7 +96,7 @@ def measure_calibration(
     if np.ptp(levels[1]):
         changes, information = _magnification_changes(prepared, state)
         magnifications += np.clip(effects(changes[None], information[None], levels)[0], -0.05, 0.05)
-    floor, slope = _noise_through_ctf(prepared, state, knots)
+    floor, slope = _noise_through_ctf(prepared, state, knots, trusted)
     log.info(
         "By group and micrograph, gains vary by %s, noise by %s and magnification by %.2f%%",
         *(gains.std(1).round(2), noise.std(1).round(2), 100 * magnifications.std()),
@@ -132,13 +134,14 @@ def _magnification_changes(prepared: PreparedSet, state: ModelState) -> np.ndarr
 
 
 def _noise_through_ctf(
-    prepared: PreparedSet, state: ModelState, knots: tuple[float, ...]
+    prepared: PreparedSet, state: ModelState, knots: tuple[float, ...], trusted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Regress the residuals' power on the squared CTF within each shell, pooled by ring."""
     band = replace(state.band, weights=np.ones(state.max_shell + 1))
     shared = {"grid": state.grid, "volumes": interleaved([projectable(state.grid, state.mean)])}
-    count, x, y, xx, xy = prepared.data.sample(_PARTICLES_FOR_NOISE).sum(
-        _noise_moments, state.nuisances.values, band=band, **shared
+    chosen = trusted & prepared.sampled(_PARTICLES_FOR_NOISE)
+    count, x, y, xx, xy = prepared.subset(chosen).data.sum(
+        _noise_moments, state[chosen].nuisances.values, band=band, **shared
     )
     shells = np.arange(state.max_shell + 1)
     mean = x / count + 1e-12
@@ -147,7 +150,7 @@ def _noise_through_ctf(
     weights = [np.interp(shells, knots, only) * count * (shells > 0) for only in np.eye(len(knots))]
     information = weights @ variance
     # The share of the noise that follows the CTF, drawn towards none where that is ill measured.
-    share = np.clip((weights @ (covariance * (variance > 0))) / (information + 100), 0, 0.8)
+    share = np.clip((weights @ (covariance * (variance > 0))) / (information + 100), 0, 0.9)
     known = np.flatnonzero(np.sum(weights, 1) > 0)
     nearest = known[np.minimum(np.arange(len(knots)), len(known) - 1)]
     typical = (weights @ mean)[nearest] / np.sum(weights, 1)[nearest]

@@ -39,16 +39,14 @@ def classify(
         engine, particles, settings, max_shell, references, masked=mask is not None
     )
     with engine.stage("Reading the particles", 8):
-        screened = screen(engine, particles, max_shell)
+        screened = screen(engine, particles, settings.symmetry, max_shell)
     if search:
         warnings = search.warnings + screened.warnings
         screened = replace(screened, warnings=warnings, doubt=screened.doubt or search.doubt)
     fixed_shell = min(round(asked), screened.usable.max_shell) if asked and not published else None
     with engine.stage("Fitting the mean map and setting misfits aside", 12):
         diameter = settings.diameter_angstrom and settings.diameter_angstrom / width
-        consensus = find_consensus(
-            screened, symmetry=settings.symmetry, diameter=diameter, max_shell=fixed_shell
-        )
+        consensus = find_consensus(screened, diameter=diameter, max_shell=fixed_shell)
     kept, outline = consensus.kept, consensus.state.outline
     screening = _screening(screened, consensus)
     doubt, classes = screened.doubt, settings.classes or (1 if screened.doubt else None)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Self
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.chunks import Band, Chunk, PreparedSet
 from kindsort.particles.class3d.direct import direct_maps
 from kindsort.particles.class3d.state import ModelState
-from kindsort.particles.class3d.terms import CONTRAST, TERM_ROWS
 from kindsort.particles.data.particle_set import row_ranges
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
@@ -39,10 +37,6 @@ class Comparison:
     excess: np.ndarray
     """(n,) the noise's variance on the molecule, over its mean in the box."""
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
-        sums = {name: getattr(self, name)[:, rows] for name in ("cross", "norm", "power")}
-        return replace(self, **sums, excess=self.excess[rows])
-
     @property
     def contrasts(self) -> np.ndarray:
         """(n,) by least squares over all rings."""
@@ -57,19 +51,23 @@ class Comparison:
 
 
 def compare(
-    prepared: PreparedSet, state: ModelState, trusted: np.ndarray, excess: np.ndarray
+    prepared: PreparedSet,
+    state: ModelState,
+    trusted: np.ndarray,
+    excess: np.ndarray,
+    region: np.ndarray | None = None,
 ) -> Comparison:
     """The maps are made of the (n,) `trusted` particles, at the state's corrected poses.
 
-    `excess` is from `noise.noise_excess`.
+    `excess` is from `noise.noise_excess`. A `region` on the state's grid masks the maps.
     """
     data, outline, members = prepared.data, state.outline, prepared.image_halves()
     max_shell = min(outline.shell(tuning.COMPARISON_CYCLES), prepared.max_shell)
-    grid, poses = state.grid.with_band(max_shell), state.nuisances.values[:TERM_ROWS].copy()
-    poses[CONTRAST] = 0
+    grid, poses = state.grid.with_band(max_shell), state.nuisances.poses
+    mask = outline.sphere(grid) if region is None else state.grid.resampled_mask(region, grid)
     maps = direct_maps(data, grid, Band.flat(grid.box, max_shell), members * trusted, poses)
     spectra = data.engine.map_threads(
-        lambda half: projectable(grid, maps.filtered(half, outline.sphere(grid))), (1, 0)
+        lambda half: projectable(grid, maps.filtered(half, mask)), (1, 0)
     )
     shared = {"band": maps.band, "grid": grid, "volumes": interleaved(spectra)}
     cycles = np.array(tuning.RING_CYCLES)

@@ -19,6 +19,8 @@ from kindsort.particles.class3d.comparison import Comparison
 
 log = logging.getLogger(__name__)
 
+_SECOND_PEAK_ABOVE = 8  # log-likelihood
+
 
 class Aside(IntEnum):
     """Why a particle is in no class."""
@@ -113,7 +115,7 @@ def _two_peaks(
         variances = noise + (widths[:, None] * typical) ** 2
         # Nothing is likelier to be junk for having even more contrast, nor the reverse.
         gaps = np.stack([np.minimum(values - typical, 0), np.maximum(values - low * typical, 0)])
-        return -(gaps**2 / variances + np.log(variances)) / 2
+        return _log_normal(gaps, variances)
 
     for _ in range(25):
         upper, lower = log_densities()
@@ -127,11 +129,31 @@ def _two_peaks(
             precision = (members + 1e-12) / (blur + widths[peak] ** 2) ** 2
             variance = np.average((fits - middle) ** 2 - blur, weights=precision)
             widths[peak] = np.sqrt(np.clip(variance, 0.05**2, tuning.WIDEST_PEAKS[peak] ** 2))
+    # Where the noise is wide, a second peak fits one peak's tail by chance.
+    variances = noise + (widths[:, None] * typical) ** 2
+    both = np.logaddexp(
+        *(
+            _log_normal(values - np.array([[1], [low]]) * typical, variances)
+            + np.log([[1 - share], [share]])
+        )
+    )
+    mean = np.average(fits, weights=1 / variances[0]) * typical
+    excess = max(
+        np.average(((values - mean) ** 2 - noise) / typical**2, weights=variances[0] ** -2), 0
+    )
+    if (both - _log_normal(values - mean, noise + excess * typical**2)).sum() < _SECOND_PEAK_ABOVE:
+        share, typical, widths[0] = tuning.LEAST_JUNK_SHARE, mean, np.sqrt(excess)
+        upper, lower = log_densities()
+        junk = expit(lower - upper + np.log(share))
     log.info(
         "Contrasts: %.1f%% of the images at %.2f +- %.2f, the rest at 1 +- %.2f; noise %.2f",
         *(100 * share, low, widths[1], widths[0], np.sqrt(np.median(blur))),
     )
     return _Peaks(typical, junk, float(widths[0]))
+
+
+def _log_normal(gaps: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    return -(gaps**2 / variances + np.log(variances)) / 2
 
 
 def _micrograph_means(

@@ -48,6 +48,11 @@ class Nuisances:
         return 1 + self.values[CONTRAST]
 
     @property
+    def poses(self) -> np.ndarray:
+        """(t, n) the terms' values, but with no change of contrast."""
+        return self.values[:_T] * (np.arange(_T) != CONTRAST)[:, None]
+
+    @property
     def angle_error_degrees(self) -> float | None:
         """Root mean square, where it can be told."""
         return None if self.refined else float(np.degrees(np.sqrt(self.variances[ROTATION].sum())))

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from kindsort.errors import InputError
 from kindsort.particles.class3d.chunks import Band, PreparedSet
-from kindsort.particles.class3d.denoise import TRILINEAR_NOISE, filter_by_shell
-from kindsort.particles.class3d.direct import DirectMaps, direct_maps
-from kindsort.particles.data.symmetry import point_group, settings_of
+from kindsort.particles.class3d.denoise import filter_by_shell
+from kindsort.particles.class3d.direct import direct_maps
 from kindsort.particles.fourier.grid import Grid
 
 _MAX_SHELL = 12  # Fourier pixels
@@ -17,7 +15,6 @@ _SURFACE = 0.2  # of the densest parts
 # A partner that few particles carry is missing from the mean, so no place nearby is ruled out.
 _WEIGHT_OUTSIDE = 0.05
 _SPECK_BELOW = 0.05  # of the largest piece
-_SYMMETRIC_ABOVE = 0.75  # share of the signal that must survive the symmetry
 
 
 @dataclass(frozen=True)
@@ -53,8 +50,10 @@ class Outline:
 
 def find_outline(prepared: PreparedSet, diameter: float | None, symmetry: str) -> Outline:
     """Reconstruct and threshold; `diameter`, in box widths, is measured unless given."""
-    maps = _symmetric_maps(prepared, symmetry)
-    grid, mean = maps.grid, filter_by_shell(maps.grid, maps.spectra[0], maps.precisions[0])
+    band = Band.flat(prepared.particles.box, min(_MAX_SHELL, prepared.max_shell))
+    grid = Grid.for_band(band.box, band.max_shell, 1.5, symmetry)
+    maps = direct_maps(prepared.data, grid, band, np.ones((1, len(prepared))))
+    mean = filter_by_shell(grid, maps.spectra[0], maps.precisions[0])
     mean = _above_solvent(grid, grid.blurred(mean / grid.gridding_correction(), 0.02))
     distance = grid.distance()
     mean *= distance < (diameter or 1) / 2
@@ -77,30 +76,3 @@ def _without_specks(body: np.ndarray, density: np.ndarray) -> np.ndarray:
 
 def _above_solvent(grid: Grid, volume: np.ndarray) -> np.ndarray:
     return volume - np.median(volume[(grid.distance() > 0.42) & (grid.distance() < 0.48)])
-
-
-def _symmetric_maps(prepared: PreparedSet, symmetry: str) -> DirectMaps:
-    """The mean, with the point group on whichever of its usual axes the map has it."""
-    band = Band.flat(prepared.particles.box, min(_MAX_SHELL, prepared.max_shell))
-
-    def mean(setting: str) -> DirectMaps:
-        grid = Grid.for_band(band.box, band.max_shell, 1.5, setting)
-        return direct_maps(prepared.data, grid, band, np.ones((1, len(prepared))))
-
-    plain, order = mean("C1"), len(point_group(symmetry))
-    if order == 1:
-        return plain
-    best = max(map(mean, settings_of(symmetry)), key=_signal)
-    # Without any signal, the lack of a molecule is the better thing to say.
-    by_chance = 5 * np.sqrt(np.count_nonzero(plain.precisions))
-    if _signal(plain) > by_chance and _signal(best) / order < _SYMMETRIC_ABOVE * _signal(plain):
-        cause = f"the particles' map does not have {symmetry} symmetry on any of the usual axes"
-        raise InputError("--symmetry", cause, "Check the group, or leave the option out")
-    return best
-
-
-def _signal(maps: DirectMaps) -> float:
-    """How much of the images a map explains, beyond the coarsest shells, which any blob does."""
-    (spectrum,), (precision,) = maps.spectra, maps.precisions
-    excess = precision * np.abs(spectrum) ** 2 - TRILINEAR_NOISE * (precision > 0)
-    return float(excess[maps.grid.frequency() > 4].sum())

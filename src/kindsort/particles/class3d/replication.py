@@ -14,9 +14,14 @@ from kindsort.learn.mixture import SufficientStatistics
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.calibration import micrographs_of
 from kindsort.particles.class3d.chunks import PreparedSet
-from kindsort.particles.class3d.nuisance import Nuisances, eliminate
+from kindsort.particles.class3d.nuisance import eliminate
 from kindsort.particles.class3d.state import ModelState
-from kindsort.particles.class3d.updates import refine, score, update_coordinates, update_volumes
+from kindsort.particles.class3d.updates import (
+    refine,
+    score_as_strangers,
+    update_coordinates,
+    update_volumes,
+)
 from kindsort.particles.fourier.grid import Grid
 
 log = logging.getLogger(__name__)
@@ -83,19 +88,9 @@ def _held_out(
     refitted = update_coordinates(refine(fitted.data, state))
     refitted = update_volumes(fitted.data, refitted)[0]
     to_basis = state.coordinates @ refitted.coordinates.T / len(fitted)
-    found = _as_strangers(tested, refitted, their_state.nuisances)
+    found = score_as_strangers(tested.data, replace(refitted, nuisances=their_state.nuisances))
     precision = np.einsum("ia,abn,jb->ijn", to_basis, found.precision, to_basis, optimize=True)
     return SufficientStatistics(precision, to_basis @ found.score)
-
-
-def _as_strangers(
-    prepared: PreparedSet, state: ModelState, nuisances: Nuisances
-) -> SufficientStatistics:
-    """The statistics of particles that had no part in the volumes, about their own mean."""
-    unseen = np.zeros((len(state.components), len(prepared)))
-    found = score(prepared.data, replace(state, nuisances=nuisances, coordinates=unseen)).statistics
-    centre = np.linalg.lstsq(found.precision.sum(2), found.score.sum(1), rcond=None)[0]
-    return replace(found, score=found.score - np.einsum("abn,b->an", found.precision, centre))
 
 
 def _with_noise_measured(prepared: PreparedSet, state: ModelState, weak: np.ndarray) -> ModelState:
@@ -103,7 +98,7 @@ def _with_noise_measured(prepared: PreparedSet, state: ModelState, weak: np.ndar
     q, few = len(state.components), prepared.sampled(tuning.FEWEST_FOR_REPLICATION)
     controls = _in_quadrature(state.grid, state.components[weak])
     tested = replace(state[few], components=np.concatenate([state.components, controls]))
-    found = _as_strangers(prepared.subset(few), tested, tested.nuisances)
+    found = score_as_strangers(prepared.subset(few).data, tested)
     # A control may see some of what varies along another component.
     equations = np.concatenate([found.precision, found.score[:, None]], 1)
     left, _ = eliminate(equations, np.zeros((q, len(found))), np.full(q, 1e6))

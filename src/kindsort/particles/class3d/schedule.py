@@ -12,6 +12,7 @@ from kindsort.learn.mixture import Mixture, Posterior
 from kindsort.learn.mixture_search import MOST_FOUND_CLASSES, best_mixture
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.chunks import PreparedSet
+from kindsort.particles.class3d.imaging import imaging_overlap, with_imaging_as_background
 from kindsort.particles.class3d.replication import repeated_directions
 from kindsort.particles.class3d.search import ComponentSearch
 from kindsort.particles.class3d.selection import (
@@ -26,6 +27,11 @@ from kindsort.particles.class3d.updates import fit_consensus, refine, update_coo
 
 log = logging.getLogger(__name__)
 
+_IMAGING_VARIES = (
+    "The images differ in sharpness, in contrast at low frequencies or slightly in size, even"
+    " within a micrograph. That was taken for imaging, and the sorting disregards it."
+)
+
 
 @dataclass(frozen=True)
 class Found:
@@ -37,6 +43,12 @@ class Found:
     """How many components stand above the noise."""
     untried: ModelState | None = None
     """An earlier, coarser state with further components, too weak for the search to count."""
+
+    @cached_property
+    def real_state(self) -> ModelState:
+        """With only the real components, which are the strongest."""
+        state = update_coordinates(self.scored)
+        return state.within(np.eye(len(state.coordinates))[: self.real])
 
     @cached_property
     def selection(self) -> ModelSelection:
@@ -58,19 +70,23 @@ def sort_particles(
     """
     data, outline, max_shell = prepared.data, state.outline, fixed_shell or prepared.max_shell
     stage = data.engine.stage
+    warnings: tuple[str, ...] = ()
     working = fixed_shell or min(outline.shell(tuning.WORKING_CYCLES), max_shell)
 
     with stage("Finding how the particles vary", 50 if mask is None else 100):
         found = _find_components(prepared, state, None, working, seed)
+        if mask is None:
+            found = _with_weak_component(data, found, classes)
+        if found.real and imaging_overlap(prepared, found.real_state) > tuning.IMAGING_ABOVE:
+            state, warnings = with_imaging_as_background(prepared, state), (_IMAGING_VARIES,)
+            found = _find_components(prepared, state, None, working, seed)
+            if mask is None:
+                found = _with_weak_component(data, found, classes)
         if mask is not None:
             state = update_coordinates(found.scored)
             state = state.with_mask(state.grid.mask_from_map(mask))
             found = _find_components(prepared, state, lambda s: s.support, working, seed)
-        if found.untried and (not classes or classes > found.selection.separate_states):
-            scored, held_up = _trial(data, found.untried, found.real)
-            if held_up:
-                scored = _widened(data, scored, found.scored.state.max_shell)
-                found = Found(scored, found.search, found.real + 1)
+            found = _with_weak_component(data, found, classes)
         found = _replicated(prepared, found)
         if found.real and working < max_shell and _signal_goes_on(found.scored.state):
             found = replace(found, scored=_widened(data, found.scored, max_shell))
@@ -106,6 +122,7 @@ def sort_particles(
         max_shell=state.max_shell,
         contrasts=state.nuisances.contrasts,
         angle_error_degrees=state.nuisances.angle_error_degrees,
+        warnings=warnings,
     )
 
 
@@ -148,6 +165,16 @@ def _find_components(
     return Found(scored, search, real, untried)
 
 
+def _with_weak_component(data: HeldChunks, found: Found, classes: int | None) -> Found:
+    """With one more component if an untried one holds up, unless enough classes show already."""
+    if found.untried and (not classes or classes > found.selection.separate_states):
+        scored, held_up = _trial(data, found.untried, found.real)
+        if held_up:
+            scored = _widened(data, scored, found.scored.state.max_shell)
+            return Found(scored, found.search, found.real + 1)
+    return found
+
+
 def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, bool]:
     """Refine unconfirmed components, and tell whether one holds up beside the `real` ones.
 
@@ -174,9 +201,10 @@ def _replicated(prepared: PreparedSet, found: Found) -> Found:
     """With only the components that repeat in independent halves of the particles."""
     if not found.real:
         return found
-    state = update_coordinates(found.scored)
-    state = state.within(np.eye(len(state.coordinates))[: found.real])  # the strongest lead
-    directions = repeated_directions(prepared, state, found.scored.strengths[: found.real])
+    state = found.real_state
+    directions = repeated_directions(
+        prepared, state, found.scored.strengths[: len(state.components)]
+    )
     if len(directions) == found.real:
         return found
     if not len(directions):

@@ -12,6 +12,7 @@ from kindsort.particles.class3d.chunks import PreparedSet, prepared
 from kindsort.particles.class3d.copies import original_rows
 from kindsort.particles.class3d.misfits import Aside
 from kindsort.particles.class3d.noise import unfiltered_shells
+from kindsort.particles.class3d.point_groups import symmetry_setting
 from kindsort.particles.class3d.polarity import (
     inverted_images,
     misflipped_images,
@@ -36,12 +37,14 @@ class Screened:
     """(n,) the row whose result each takes: itself, or the first of its copies."""
     aside: np.ndarray
     """(n,) of `Aside`."""
+    symmetry: str
+    """The point group to impose, on the map's axes."""
     warnings: tuple[str, ...]
     doubt: str | None
     """Why no verdict can be trusted, and what to try."""
 
 
-def screen(engine: Engine, particles: ParticleSet, max_shell: int) -> Screened:
+def screen(engine: Engine, particles: ParticleSet, symmetry: str, max_shell: int) -> Screened:
     """Prepare the images, leave out copies and useless rows, and correct wrong signs."""
     assert particles.angles_degrees is not None
     n, warnings = len(particles), []
@@ -98,7 +101,13 @@ def screen(engine: Engine, particles: ParticleSet, max_shell: int) -> Screened:
             f"{wrong.sum():,} images {were} phase-flipped, though the table says otherwise. That"
             " was allowed for here; tell other programs too (rlnCtfDataArePhaseFlipped)."
         )
-    return Screened(particles, usable, originals, aside, tuple(warnings), doubt)
+    setting = symmetry_setting(usable, symmetry)
+    if setting == "C1" != symmetry.upper():
+        warnings.append(
+            f"The map has {symmetry} symmetry only roughly, or about axes that are a little off, so"
+            " it was not imposed."
+        )
+    return Screened(particles, usable, originals, aside, setting, tuple(warnings), doubt)
 
 
 def require_enough(source: str, count: int, others_are: str) -> None:

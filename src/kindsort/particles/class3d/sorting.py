@@ -38,6 +38,7 @@ class Sorting:
     """(n,) each particle's strength relative to the mean map."""
     angle_error_degrees: float | None = None
     """Root mean square error of the given orientations, where it can be told."""
+    warnings: tuple[str, ...] = ()
 
     def for_rows(self, rows: np.ndarray) -> Self:
         """The results of these particles; a row of -1 is in no class."""

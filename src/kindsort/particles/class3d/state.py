@@ -92,17 +92,16 @@ class ModelState:
             onsager=np.concatenate([self.onsager, blank]),
         )
 
+    def with_background(self, volumes: np.ndarray, coordinates: np.ndarray) -> Self:
+        """With f more volumes whose (f, n) coordinates, of unit variance, are nuisances."""
+        background = np.concatenate([self.background, volumes])
+        nuisances = self.nuisances.with_background(coordinates)
+        return replace(self, background=background, nuisances=nuisances)
+
     def with_mask(self, mask: np.ndarray) -> Self:
         """With the components' parts outside the mask as background, and none left inside it."""
-        return replace(
-            self,
-            background=self.components * (1 - mask),
-            support=mask,
-            nuisances=self.nuisances.with_background(self.coordinates),
-            components=self.components[:0],
-            onsager=self.components[:0],
-            coordinates=self.coordinates[:0],
-        )
+        state = self.with_background(self.components * (1 - mask), self.coordinates)
+        return replace(state, support=mask).within(np.zeros((0, len(self.components))))
 
     def with_max_shell(self, max_shell: int) -> Self:
         """Resampled for a finer resolution limit."""

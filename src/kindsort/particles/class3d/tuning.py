@@ -43,9 +43,10 @@ LEAST_JUNK_SHARE = 0.001
 """Even in a clean set, an image that plainly lacks the molecule is set aside."""
 CONTAMINATED_ABOVE = 2.0
 """Power beyond the noise's in the coarse rings, as a multiple of it. Neighbours give up to one."""
-LEAST_STATE_DETAIL = 0.27
-"""Misfits that share this much detail among themselves, relative to the rest, are a state that is
-far from the mean. Junk shares only what alignment gave it: the square of its fit."""
+REGION_STANDS_OUT = 0.25
+"""Junk's contrast varies less than this from one region of the map to the rest."""
+NEGLIGIBLE_CALIBRATION, SETTLED_CALIBRATION = 0.02, 0.1
+"""The first is not worth a pass. After the second, too little is left to need another."""
 FEWEST_IN_MICROGRAPH = 8
 """Fewer particles are calibrated with their optics group."""
 PART_BELOW = 0.5
@@ -79,6 +80,12 @@ FADED = 0.12
 FADING, STEADY = 0.5, 0.85
 """Strength over that of the round before: noise falls faster than the first, and a real
 component slower than the second."""
+
+# Imaging.
+IMAGING_ABOVE = 0.3
+"""A local change overlaps the imaging's changes of the whole map by about its share of the mass."""
+MOST_SIZE_PERCENT = 1.5
+"""Microscopes' calibrations differ by this much. More is a molecule that swells."""
 
 # Replication.
 REPLICATION_STRENGTH, FEWEST_FOR_REPLICATION = 3000, 1500

@@ -103,6 +103,14 @@ def score(data: HeldChunks, state: ModelState, responses: np.ndarray | None = No
     return Scored(state, statistics, slopes)
 
 
+def score_as_strangers(data: HeldChunks, state: ModelState) -> SufficientStatistics:
+    """The statistics of particles that had no part in the components, about their own mean."""
+    unseen = np.zeros((len(state.components), len(data)))
+    found = score(data, replace(state, coordinates=unseen)).statistics
+    centre = np.linalg.lstsq(found.precision.sum(2), found.score.sum(1), rcond=None)[0]
+    return replace(found, score=found.score - np.einsum("abn,b->an", found.precision, centre))
+
+
 def update_coordinates(
     scored: Scored, posterior: Posterior | None = None, *, least_variance: float = 1e-3
 ) -> ModelState:

@@ -58,6 +58,10 @@ class SufficientStatistics:
         gain = np.vdot(covariance @ self.score, solved[:, -1]) - log_determinants.sum()
         return type(self)(solved[:, :-1], solved[:, -1]), gain / 2
 
+    def scaled(self, factor: float | np.ndarray) -> Self:
+        """With the noise's variance divided by a factor, or by (n,) of them."""
+        return type(self)(self.precision * factor, self.score * factor)
+
     def least_squares(self, ridge: float) -> np.ndarray:
         """(q, n) each point's own estimate."""
         matrices = self.precision + ridge * np.eye(len(self.score))[..., None]
@@ -137,6 +141,14 @@ class Mixture:
             kept.sum(2) @ self.covariance + _sandwich(kept, scatter),
             np.tensordot(kept, offsets, ((1, 2), (1, 2))),
         )
+
+    def noise_scale(self, statistics: SufficientStatistics) -> float:
+        """The points' scatter about their classes, over what the statistics and covariance say."""
+        marginal, _ = statistics.marginalised(self.covariance)
+        centre, scatter = self._centre_moments(self._classify(marginal)[0].astype(float))
+        gaps = marginal.least_squares(1e-9) - centre
+        squares = gaps * gaps[:, None] + scatter
+        return float(np.vdot(marginal.precision, squares) / centre.size)
 
     def _classify(self, marginal: SufficientStatistics) -> tuple[np.ndarray, float]:
         centres = self.centres

@@ -4,19 +4,20 @@ particle methods (2010)."""
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.sparse.linalg import svds
 
 from kindsort.engine.device_arrays import namespace
 from kindsort.engine.held import HeldChunks
 from kindsort.engine.resources import single_threaded
-from kindsort.learn.mixture import Mixture, SufficientStatistics
-from kindsort.particles.class3d import passes
-from kindsort.particles.class3d.chunks import Band
+from kindsort.learn.mixture import SufficientStatistics
+from kindsort.particles.class3d import passes, schedule
+from kindsort.particles.class3d.chunks import Band, PreparedSet
 from kindsort.particles.class3d.limit import Covariance, sampling_weights
-from kindsort.particles.class3d.outline import Outline
 from kindsort.particles.class3d.search import threshold
-from kindsort.particles.class3d.selection import ModelSelection
+from kindsort.particles.class3d.settings import Settings3D
 from kindsort.particles.class3d.sorting import Sorting
+from kindsort.particles.class3d.state import ModelState
 from kindsort.particles.class3d.terms import TERM_ROWS
 from kindsort.particles.data.geometry import soft_edge
 from kindsort.particles.fourier.grid import Grid
@@ -116,22 +117,21 @@ class Bootstrap:
 
 
 def sort_particles(
-    data: HeldChunks,
-    image_ids: np.ndarray,
-    outline: Outline,
-    selection: ModelSelection,
-    *,
+    prepared: PreparedSet,
+    state: ModelState,
+    settings: Settings3D,
     cutoff: float | None,
-    widest: int,
-    draws: int,
-    components: int,
-    classes: int | None,
     mask: np.ndarray | None,
-    seed: int,
 ) -> Sorting:
-    """Resample, take eigenvolumes, fit each particle to them, and cluster by k-means."""
+    """Resample, take eigenvolumes, fit each particle to them, and cluster by k-means.
+
+    The paper gives neither a number of classes nor probabilities, and its coefficients hold the
+    noise that the eigenvolumes were made of. Those two come from the default method's model.
+    """
     from sklearn.cluster import KMeans
 
+    data, outline, widest = prepared.data, state.outline, prepared.max_shell
+    draws, components, seed = settings.volumes, settings.eigenvolumes, settings.seed
     cutoff = cutoff or max(_CYCLES_PER_PIXEL * min(outline.grid.box, _LARGEST_BOX), _EDGE)
     cutoff = min(cutoff, widest - _EDGE / 2)
     max_shell = Bootstrap.max_shell(cutoff)
@@ -151,23 +151,26 @@ def sort_particles(
         products /= lengths * lengths[:, None]
         fit = SufficientStatistics(products[2:, 2:], products[2:, 0] - products[2:, 1])
         alphas = fit.least_squares(1e-9 * fit.precision.max())
-        # The paper gives no probabilities; they take the noise's size as well.
-        misfit = 2 - 2 * products[0, 1] - (alphas * fit.score).sum(0)
-        noise = np.median(misfit) / (np.pi * cutoff**2)
         limit = bootstrap.limit()
-        eigenvalues, null = (
-            limit.eigenvectors(seed)[0],
-            limit.scrambled(image_ids, seed).eigenvectors(seed)[0],
-        )
+        null = limit.scrambled(prepared.particles.image_ids, seed).eigenvectors(seed)[0]
+        eigenvalues = limit.eigenvectors(seed)[0]
         real = min(int((eigenvalues > threshold(len(data)) * null[0]).sum()), components)
-        statistics = SufficientStatistics(fit.precision / noise, fit.score / noise)
-        classes = classes or selection.classes
-        with single_threaded():  # its library was loaded after the engine set its limit
-            labels = KMeans(classes, n_init=10, random_state=seed % 2**32).fit_predict(alphas.T)
-        clusters = Mixture.of_classes(statistics, np.eye(classes)[:, labels])
-        probabilities = (
-            clusters.fit(statistics, 0, covariance_steps=5).posterior(statistics).probabilities
+    del bootstrap, limit
+    if settings.classes:
+        with data.engine.stage("Testing the classes", 16):
+            selection, probabilities = schedule.verify_coordinates(
+                prepared, state, alphas, settings.classes, mask
+            )
+    else:
+        counted = schedule.sort_particles(
+            prepared, state, fixed_shell=None, classes=None, mask=mask, seed=seed
         )
+        selection, probabilities = counted.selection, counted.probabilities
+    with single_threaded():  # its library was loaded after the engine set its limit
+        clusters = KMeans(len(probabilities), n_init=10, random_state=seed % 2**32)
+        labels = clusters.fit_predict(alphas.T)
+    shared = np.eye(len(probabilities))[:, labels] @ probabilities.T
+    probabilities = probabilities[linear_sum_assignment(shared, maximize=True)[1]]
     deviations = alphas.std(1) + 1e-30
     scales = deviations.astype(np.float32)
     contrasts = products[0, 1] * lengths[0] / lengths[1]

@@ -51,29 +51,20 @@ def classify(
     screening = _screening(screened, consensus)
     doubt, classes = screened.doubt, settings.classes or (1 if screened.doubt else None)
     del screened
-    sorting = schedule.sort_particles(
-        kept,
-        consensus.state,
-        fixed_shell=fixed_shell,
-        classes=None if published else classes,
-        mask=mask,
-        seed=settings.seed,
-    )
-    if published:  # it has no way of its own to count the states
+    if published:
         from kindsort.particles.class3d import bootstrap
 
-        sorting = bootstrap.sort_particles(
-            kept.data,
-            kept.particles.image_ids,
-            outline,
-            sorting.selection,
-            cutoff=asked,
-            widest=kept.max_shell,
-            draws=settings.volumes,
-            components=settings.eigenvolumes,
+        settings = replace(settings, classes=classes)
+        sorting = bootstrap.sort_particles(kept, consensus.state, settings, asked, mask)
+    else:
+        sorting = schedule.sort_particles(
+            kept,
+            consensus.state,
+            fixed_shell=fixed_shell,
             classes=classes,
             mask=mask,
             seed=settings.seed,
+            one_part=consensus.misfits.one_part,
         )
     if doubt:
         selection = replace(sorting.selection, kind="undecided", doubt=doubt)

@@ -39,14 +39,10 @@ def find_consensus(
 ) -> Consensus:
     """`diameter`, in box widths, is measured unless given, and so is the starting `max_shell`."""
 
-    def fitted(
-        prepared: PreparedSet, excess: float = 1, contrast_variance: float | None = None
-    ) -> ModelState:
+    def fitted(prepared: PreparedSet, excess: float = 1) -> ModelState:
         outline = replace(find_outline(prepared, diameter, screened.symmetry), noise_excess=excess)
         start = max_shell or min(outline.shell(tuning.STARTING_CYCLES), prepared.max_shell)
-        blank = ModelState.blank(outline, len(prepared), start)
-        nuisances = replace(blank.nuisances, contrast_variance=contrast_variance)
-        return fit_consensus(prepared.data, replace(blank, nuisances=nuisances))
+        return fit_consensus(prepared.data, ModelState.blank(outline, len(prepared), start))
 
     usable, state = screened.usable, fitted(screened.usable)
     excess = noise_excess(usable, state)
@@ -78,8 +74,8 @@ def find_consensus(
 
     trusted = misfits.reasons == Aside.NO
     kept, state = usable.subset(trusted), state[trusted]
-    if trusted.mean() < 1 - tuning.FEW_MISFITS or misfits.contrast_variance is not None:
-        state = fitted(kept, mean_excess, misfits.contrast_variance)
+    if trusted.mean() < 1 - tuning.FEW_MISFITS:
+        state = fitted(kept, mean_excess)
     elif usable is not screened.usable:
         state = fit_consensus(kept.data, state)
     state = replace(state, support=state.outline.support(state.grid, state.mean))

@@ -28,6 +28,22 @@ def filter_by_shell(grid: Grid, spectrum: np.ndarray, precision: np.ndarray) -> 
     return grid.inverse(spectrum * (ratio / (1 + ratio)))
 
 
+def filter_mean(
+    grid: Grid, spectrum: np.ndarray, precision: np.ndarray, inside: np.ndarray
+) -> np.ndarray:
+    """The volume within the box's sphere, under one Wiener filter `inside` a mask and one outside.
+
+    Around a small molecule there is much room for noise, which would swamp the mean's derivatives.
+    That room cannot simply be emptied: neighbours and subtraction leave density there.
+    """
+    volume, outside = filter_by_shell(grid, spectrum, precision), grid.sphere() - inside
+    if outside.sum() < inside.sum() / 2:
+        return volume * grid.sphere()
+    power = _signal_power(grid, spectrum * np.sqrt(precision), precision, outside)
+    ratio = power[grid.shell()] * precision / np.mean(outside**2)
+    return volume * inside + grid.inverse(spectrum * (ratio / (1 + ratio))) * outside
+
+
 def filter_locally(
     grid: Grid, spectrum: np.ndarray, precision: np.ndarray, support: np.ndarray, diameter: float
 ) -> tuple[np.ndarray, np.ndarray]:

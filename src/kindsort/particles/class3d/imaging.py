@@ -13,8 +13,8 @@ from scipy.linalg import eigh
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.chunks import PreparedSet
 from kindsort.particles.class3d.state import ModelState, combined
-from kindsort.particles.class3d.terms import magnification_derivative
 from kindsort.particles.class3d.updates import gaussian_prior, score_as_strangers
+from kindsort.particles.fourier.derivatives import magnification_derivative
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,6 @@ else, whatever that is.
 import logging
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -48,17 +47,8 @@ class Misfits:
     """(n,) of `Aside`."""
     detail: float
     """The squared length of the detail in a typical particle, in units of the noise."""
-    contrast_variance: float | None = None
-    """Of the images that hold the part, if the set is of one part that some particles lack."""
-
-
-class _Peaks(NamedTuple):
-    """Two peaks among n contrasts. Widths are in units of the upper one's place."""
-
-    typical: np.ndarray
-    """(n,) the upper peak's place, which differs by micrograph."""
-    lower_probabilities: np.ndarray
-    upper_width: float
+    one_part: bool = False
+    """The images may be of one part of a molecule, whose absence would be a state."""
 
 
 def find_misfits(
@@ -67,12 +57,12 @@ def find_misfits(
     """`micrographs` (n,) label the images that share one contrast.
 
     If the images `may_be_part` of a molecule, the rest of which was subtracted, then empty ones are
-    a state, provided that they hold nothing else: bad picks also show lumps and edges.
+    a state, unless they look like bad picks.
     """
     cross, norm = (sums[comparison.detail].sum(0) for sums in (comparison.cross, comparison.norm))
     norm = np.maximum(norm, 1e-6)
     contrasts = cross / norm
-    typical, probabilities, *_ = _two_peaks(contrasts, 1 / norm, micrographs)
+    typical, probabilities = _two_peaks(contrasts, 1 / norm, micrographs)
     # The power that the map leaves in the coarse rings, where lumps and edges are strong.
     coarse = ~comparison.detail
     coarse[: 1 + coarse.sum()] = True
@@ -82,31 +72,34 @@ def find_misfits(
     molecule = typical**2 * comparison.norm.sum(0)
     covered = excess > np.maximum(molecule, tuning.CONTAMINATED_ABOVE * by_chance**2 / 2)
     empty = (excess < 2 * by_chance) & (comparison.contrasts < tuning.MOST_JUNK_FIT * typical)
-    variance = None
-    if may_be_part:
-        whole = comparison.contrasts, 1 / (comparison.norm.sum(0) + 1e-6), micrographs
-        absent = _two_peaks(*whole).lower_probabilities
-        if absent.mean() > tuning.FEW_MISFITS and np.average(excess, weights=absent) < by_chance:
-            log.info("The images are of one part, which some lack")
-            # Subtraction is never exact, so those without the part may keep much of its contrast.
-            variance = _two_peaks(*whole, highest_lower=0.7).upper_width ** 2
-            probabilities = 0 * probabilities
+    # Junk was aligned, so it matches the outline better than the detail. An absent part does not.
+    outline = (comparison.cross.sum(0) - cross) / (comparison.norm.sum(0) - norm + 1e-6)
+    lead = np.average((outline - contrasts) / typical, weights=probabilities + 1e-9)
+    lead -= np.average(
+        (outline - contrasts) / typical, weights=1 - probabilities + 1e-9
+    ) * np.average(contrasts / typical, weights=probabilities + 1e-9)
+    log.info("The faint images match the outline by %.2f more than the detail", lead)
+    few = probabilities.mean() < tuning.FEW_MISFITS
+    one_part = may_be_part and bool(few or lead < tuning.JUNK_LEADS_BY)
+    if one_part:
+        probabilities = probabilities * (excess > 4 * by_chance)
     junk = probabilities > 0.5
     reasons = np.select(
         [junk & empty, junk, covered], [Aside.EMPTY, Aside.MISFIT, Aside.CONTAMINATED], Aside.NO
     )
     detail = float(np.median((typical**2 * norm)[~junk])) if not junk.all() else 0.0
     probabilities = np.maximum(probabilities, covered)
-    return Misfits(contrasts / typical, probabilities, reasons, detail, variance)
+    return Misfits(contrasts / typical, probabilities, reasons, detail, one_part)
 
 
 def _two_peaks(
-    values: np.ndarray,
-    noise: np.ndarray,
-    micrographs: np.ndarray,
-    highest_lower: float = tuning.MOST_JUNK_FIT,
-) -> _Peaks:
-    """Fit the peaks by EM. `noise` is each value's variance."""
+    values: np.ndarray, noise: np.ndarray, micrographs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The upper peak's (n,) place in each micrograph, and the (n,) probabilities of the lower one.
+
+    `noise` is each value's variance. The lower peak's place, and both widths, are in units of the
+    upper one's place.
+    """
     top = max(float(np.quantile(values, 0.8)), 1e-3)
     typical, low, share = np.full(len(values), top), 0.2, 0.2
     widths = np.array([0.15, 0.12])
@@ -124,7 +117,7 @@ def _two_peaks(
         weights = (1 - junk) / (noise + (widths[0] * typical) ** 2) + 1e-12
         typical = _micrograph_means(values, weights, micrographs)
         fits, blur = values / typical, noise / typical**2
-        low = float(np.clip(np.average(fits, weights=junk + 1e-12), 0, highest_lower))
+        low = float(np.clip(np.average(fits, weights=junk + 1e-12), 0, tuning.MOST_JUNK_FIT))
         for peak, (members, middle) in enumerate(((1 - junk, 1), (junk, low))):
             precision = (members + 1e-12) / (blur + widths[peak] ** 2) ** 2
             variance = np.average((fits - middle) ** 2 - blur, weights=precision)
@@ -149,7 +142,7 @@ def _two_peaks(
         "Contrasts: %.1f%% of the images at %.2f +- %.2f, the rest at 1 +- %.2f; noise %.2f",
         *(100 * share, low, widths[1], widths[0], np.sqrt(np.median(blur))),
     )
-    return _Peaks(typical, junk, float(widths[0]))
+    return typical, junk
 
 
 def _log_normal(gaps: np.ndarray, variances: np.ndarray) -> np.ndarray:

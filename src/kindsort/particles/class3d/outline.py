@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from kindsort.errors import InputError
 from kindsort.particles.class3d.chunks import Band, PreparedSet
 from kindsort.particles.class3d.denoise import filter_by_shell
 from kindsort.particles.class3d.direct import direct_maps
@@ -56,15 +57,33 @@ def find_outline(prepared: PreparedSet, diameter: float | None, symmetry: str) -
     mean = filter_by_shell(grid, maps.spectra[0], maps.precisions[0])
     mean = _above_solvent(grid, grid.blurred(mean / grid.gridding_correction(), 0.02))
     distance = grid.distance()
-    mean *= distance < (diameter or 1) / 2
-    dark = bool((mean**3).sum() < 0)
+    whole, mean = mean, mean * (distance < (diameter or 1) / 2)
+    # The densest places decide: a halo, or what a subtraction overdid, is wide but weak.
+    dark = bool((mean.astype(float) ** 5).sum() < 0)
     if dark:
-        mean = -mean
+        whole, mean = -whole, -mean
+    if _runs_out_of_the_box(grid, whole):
+        raise InputError(
+            prepared.particles.source,
+            "its map runs out of the box at both ends, as a filament's does, and what lies beyond"
+            " would pass for states",
+            "Filaments are not supported: subtract all but a central stretch, or use a larger box",
+        )
     body = mean >= _SURFACE * np.quantile(mean[distance < 0.5], 0.998)
     body &= distance < (diameter or 1) / 2
     body = _without_specks(body, mean)
     measured = np.clip(2 * np.quantile(distance[body], 0.995), 0.2, 1)
     return Outline(grid, body.astype(np.float32), diameter or float(measured), dark)
+
+
+def _runs_out_of_the_box(grid: Grid, density: np.ndarray) -> bool:
+    """Whether both ends of the long axis, at the box's edge, hold half as much as its middle."""
+    inside = grid.distance() < 0.55
+    places = np.stack([x[inside] for x in np.broadcast_arrays(*grid.positions())])
+    mass = np.maximum(density[inside] - _SURFACE * density[inside].max(), 0)
+    along = np.linalg.eigh(places * mass @ places.T)[1][:, -1] @ places
+    profile = np.histogram(along, 11, (-0.5, 0.5), weights=mass)[0]
+    return bool(min(profile[0], profile[-1]) > np.median(profile[3:-3]) / 2 > 0)
 
 
 def _without_specks(body: np.ndarray, density: np.ndarray) -> np.ndarray:

@@ -1,18 +1,19 @@
 """The default method's schedule: the order of its updates, and each decision between them."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from kindsort.engine.held import HeldChunks
-from kindsort.learn.mixture import Mixture, Posterior
+from kindsort.learn.mixture import Mixture, Posterior, SufficientStatistics
 from kindsort.learn.mixture_search import MOST_FOUND_CLASSES, best_mixture
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.chunks import PreparedSet
 from kindsort.particles.class3d.imaging import imaging_overlap, with_imaging_as_background
+from kindsort.particles.class3d.nuisance import Nuisances
 from kindsort.particles.class3d.replication import repeated_directions
 from kindsort.particles.class3d.search import ComponentSearch
 from kindsort.particles.class3d.selection import (
@@ -23,10 +24,19 @@ from kindsort.particles.class3d.selection import (
 )
 from kindsort.particles.class3d.sorting import Sorting, assigned, principal_axes
 from kindsort.particles.class3d.state import ModelState, Scored
+from kindsort.particles.class3d.terms import CONTRAST
 from kindsort.particles.class3d.updates import fit_consensus, refine, update_coordinates
 
 log = logging.getLogger(__name__)
 
+_PART_ABSENT = (
+    "The images look like one part of a molecule, left by signal subtraction, so its absence counts"
+    " as a state. If nothing was subtracted, the class with a faint map holds empty boxes."
+)
+_NO_REPEAT = (
+    "what the bootstrap's eigenvolumes show does not repeat in halves of the data. Try the default"
+    " method, which finds fainter states"
+)
 _IMAGING_VARIES = (
     "The images differ in sharpness, in contrast at low frequencies or slightly in size, even"
     " within a micrograph. That was taken for imaging, and the sorting disregards it."
@@ -35,12 +45,13 @@ _IMAGING_VARIES = (
 
 @dataclass(frozen=True)
 class Found:
-    """A scored state with at least one component, and the search that led to it."""
+    """A scored state with at least one component, and what the search made of it."""
 
     scored: Scored
-    search: ComponentSearch
     real: int
     """How many components stand above the noise."""
+    eigenvalues: tuple[Sequence[float], Sequence[float]] = (), ()
+    """The search's, and those of noise alone."""
     untried: ModelState | None = None
     """An earlier, coarser state with further components, too weak for the search to count."""
 
@@ -63,10 +74,12 @@ def sort_particles(
     classes: int | None,
     mask: np.ndarray | None,
     seed: int,
+    one_part: bool = False,
 ) -> Sorting:
     """Sort particles, given their consensus. `mask` is a centred map.
 
-    Unless there is a `fixed_shell`, the resolution limit is as coarse as loses nothing.
+    Unless there is a `fixed_shell`, the resolution limit is as coarse as loses nothing. The images
+    may be of `one_part` of a molecule, as after signal subtraction.
     """
     data, outline, max_shell = prepared.data, state.outline, fixed_shell or prepared.max_shell
     stage = data.engine.stage
@@ -74,10 +87,13 @@ def sort_particles(
     working = fixed_shell or min(outline.shell(tuning.WORKING_CYCLES), max_shell)
 
     with stage("Finding how the particles vary", 50 if mask is None else 100):
-        found = _find_components(prepared, state, None, working, seed)
+        if one_part and (found := _presence(prepared, state, working, seed)):
+            warnings = (_PART_ABSENT,)
+        else:
+            found = _find_components(prepared, state, None, working, seed)
         if mask is None:
             found = _with_weak_component(data, found, classes)
-        if found.real and imaging_overlap(prepared, found.real_state) > tuning.IMAGING_ABOVE:
+        if _may_be_imaging(prepared, found):
             state, warnings = with_imaging_as_background(prepared, state), (_IMAGING_VARIES,)
             found = _find_components(prepared, state, None, working, seed)
             if mask is None:
@@ -117,13 +133,38 @@ def sort_particles(
         eigenvolumes=eigenvolumes,
         variance=(eigenvolumes**2).sum(0),
         real_components=found.real and max(strong_components(scored.statistics), 1),
-        eigenvalues=np.array(found.search.eigenvalues),
-        noise_eigenvalues=found.search.noise_eigenvalues,
+        eigenvalues=np.array(found.eigenvalues[0]),
+        noise_eigenvalues=np.array(found.eigenvalues[1]),
         max_shell=state.max_shell,
         contrasts=state.nuisances.contrasts,
         angle_error_degrees=state.nuisances.angle_error_degrees,
         warnings=warnings,
     )
+
+
+def verify_coordinates(
+    prepared: PreparedSet,
+    state: ModelState,
+    guesses: np.ndarray,
+    classes: int,
+    mask: np.ndarray | None,
+) -> tuple[ModelSelection, np.ndarray]:
+    """What another method's (c, n) coordinates hold once their own noise is taken off: the states
+    that repeat, and (k, n) calibrated probabilities of this many classes. There is no search."""
+    data = prepared.data
+    if mask is not None:
+        state = replace(state, support=state.grid.mask_from_map(mask))
+    scored = refine(data, state.with_guesses(guesses[: tuning.MOST_COMPONENTS]))
+    for _ in range(tuning.VERIFYING_ROUNDS - 1):
+        scored = refine(data, update_coordinates(scored, least_variance=0.02))
+    scored = _widened(
+        data, scored, min(state.outline.shell(tuning.WORKING_CYCLES), prepared.max_shell)
+    )
+    found = _replicated(prepared, Found(scored, strong_components(scored.statistics)))
+    selection = found.selection if found.real else ModelSelection("undecided", 1, [], _NO_REPEAT)
+    if not found.real:
+        return selection, np.full((classes, len(data)), 1 / classes)
+    return selection, _classified(data, found.scored, selection, classes, 0)[1].probabilities
 
 
 def _find_components(
@@ -146,7 +187,9 @@ def _find_components(
             break
     else:
         scored, held_up = _trial(data, state.with_guesses(search.guesses), 0)
-        return Found(scored, search, int(held_up and strong_components(scored.statistics) > 0))
+        return Found(
+            scored, int(held_up and strong_components(scored.statistics) > 0), search.spectra
+        )
     untried = None
     for searches_left in reversed(range(tuning.MOST_SEARCHES)):
         room = tuning.MOST_COMPONENTS - len(state.components)
@@ -162,7 +205,19 @@ def _find_components(
     scored = refine(data, state.with_max_shell(working) if working > state.max_shell else state)
     real = min(strong_components(scored.statistics), search.counted)
     log.info("Components' strengths: %s; %d are real", scored.strengths.round(2), real)
-    return Found(scored, search, real, untried)
+    return Found(scored, real, search.spectra, untried)
+
+
+def _presence(prepared: PreparedSet, state: ModelState, working: int, seed: int) -> Found | None:
+    """The components with contrast held near one, if they show that what seemed to be varying
+    contrast is separate states."""
+    if state.nuisances.variances[CONTRAST] < (2.5 * tuning.USUAL_CONTRAST_DEVIATION) ** 2:
+        return None
+    nuisances = replace(Nuisances.none(state.count), contrast_fixed=True)
+    state = fit_consensus(prepared.data, replace(state, nuisances=nuisances))
+    found = _find_components(prepared, state, None, working, seed)
+    log.info("With contrast held, the verdict would be: %s", found.selection.kind)
+    return found if found.selection.kind == "discrete" else None
 
 
 def _with_weak_component(data: HeldChunks, found: Found, classes: int | None) -> Found:
@@ -171,8 +226,15 @@ def _with_weak_component(data: HeldChunks, found: Found, classes: int | None) ->
         scored, held_up = _trial(data, found.untried, found.real)
         if held_up:
             scored = _widened(data, scored, found.scored.state.max_shell)
-            return Found(scored, found.search, found.real + 1)
+            return Found(scored, found.real + 1, found.eigenvalues)
     return found
+
+
+def _may_be_imaging(prepared: PreparedSet, found: Found) -> bool:
+    # A lone part's absence is a change of the whole map too.
+    if not found.real or found.scored.state.nuisances.contrast_fixed:
+        return False
+    return imaging_overlap(prepared, found.real_state) > tuning.IMAGING_ABOVE
 
 
 def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, bool]:
@@ -208,8 +270,10 @@ def _replicated(prepared: PreparedSet, found: Found) -> Found:
     if len(directions) == found.real:
         return found
     if not len(directions):
-        return Found(found.scored, found.search, 0)
-    return Found(refine(prepared.data, state.within(directions)), found.search, len(directions))
+        return Found(found.scored, 0, found.eigenvalues)
+    return Found(
+        refine(prepared.data, state.within(directions)), len(directions), found.eigenvalues
+    )
 
 
 def _widened(data: HeldChunks, scored: Scored, max_shell: int) -> Scored:
@@ -250,12 +314,21 @@ def _polished(
         if finest_shell > state.max_shell and 1 - before.max(0).mean() > tuning.SETTLED:
             state = state.with_max_shell(finest_shell)
         scored = refine(data, state)
-        mixture = Mixture.of_classes(scored.statistics, before)
-        posterior = mixture.fit(scored.statistics, 4, covariance_steps=5).posterior(
-            scored.statistics
-        )
+        posterior = _calibrated_posterior(scored.statistics, before)
         confidence = posterior.probabilities.max(0).mean()
         log.info("Polished to shell %d: expected error %.4f", state.max_shell, 1 - confidence)
         if confidence - before.max(0).mean() < tuning.SETTLED:
             break
     return scored, posterior
+
+
+def _calibrated_posterior(statistics: SufficientStatistics, classes: np.ndarray) -> Posterior:
+    """Under the mixture that starts from (k, n) memberships. Its covariance takes up any scatter
+    beyond the modelled noise; if there is less, the noise is lowered."""
+    mixture = Mixture.of_classes(statistics, classes).fit(statistics, 4, covariance_steps=5)
+    for _ in range(4):
+        if (scale := mixture.noise_scale(statistics)) > tuning.NOISE_AS_MODELLED:
+            break
+        statistics = statistics.scaled(1 / max(scale, 0.8))
+        mixture = mixture.fit(statistics, 4)
+    return mixture.posterior(statistics)

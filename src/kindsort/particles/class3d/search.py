@@ -66,6 +66,11 @@ class ComponentSearch:
             covariance, max_shell, seed, unit, noise / unit, np.empty((0, len(data)))
         )._searched()
 
+    @property
+    def spectra(self) -> tuple[list[float], list[float]]:
+        """The particles' eigenvalues and the noise's."""
+        return list(self.eigenvalues), self.noise_eigenvalues.tolist()
+
     def again(self, data: HeldChunks, state: ModelState) -> Self:
         """Search what a later state leaves unexplained."""
         covariance = replace(self.covariance, residuals=residuals(data, state, self.max_shell))

@@ -87,4 +87,4 @@ def _with_model_error(statistics: SufficientStatistics) -> SufficientStatistics:
     """With a little of each particle's distance from the mean added to its noise."""
     errors = tuning.MODEL_ERROR * one_gaussian(statistics).posterior(statistics).coordinates
     trust = 1 / (1 + np.einsum("an,abn,bn->n", errors, statistics.precision, errors))
-    return SufficientStatistics(statistics.precision * trust, statistics.score * trust)
+    return statistics.scaled(trust)

@@ -25,6 +25,8 @@ until the mean squared one, in units of its noise, is this small."""
 REFINED_BELOW = -0.08
 """A pose refined against its own image has soaked up the noise along the pose derivatives. Poses
 count as refined if the residuals' power there falls this far short of the noise's."""
+USUAL_CONTRAST_DEVIATION = 0.05
+"""Of the detail within a micrograph, as measured on real images of beta-galactosidase."""
 LEAST_CONTRAST = 0.2
 """Keeps a particle that hardly matches the map from dropping out of its own equations."""
 
@@ -51,6 +53,8 @@ FEWEST_IN_MICROGRAPH = 8
 """Fewer particles are calibrated with their optics group."""
 PART_BELOW = 0.5
 """Boxes are seldom over twice as wide as the molecule, so less may be what a subtraction left."""
+JUNK_LEADS_BY = 0.1
+"""Even empty picks are aligned until they match the outline this much better than the detail."""
 UNEVEN_ABOVE = 0.08
 """States raise the variance on the molecule by a few percent too; that is not to count as noise."""
 MOST_CLEANINGS, FEW_MISFITS = 3, 0.02
@@ -110,9 +114,13 @@ CONTINUOUS_ABOVE = 5
 cloud."""
 STRETCHES = 5
 """Classes that a continuous motion is cut into: enough to see it, and each still makes a map."""
+VERIFYING_ROUNDS = 3
+"""Another method's coordinates lose the noise that they were fitted to in this many."""
 
 # The last rounds.
 MOST_POLISHES, SETTLED = 5, 0.003
 """Rounds end when the expected error falls by less than this, which a user would not notice."""
+NOISE_AS_MODELLED = 0.97
+"""Scatter within the classes above this share of the modelled noise changes no probability."""
 SMALLEST_CLASS = 10
 """Fewer particles make no map."""

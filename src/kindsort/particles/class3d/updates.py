@@ -15,7 +15,7 @@ from kindsort.engine.held import HeldChunks
 from kindsort.learn.mixture import Mixture, Posterior, SufficientStatistics
 from kindsort.learn.mixture_search import one_gaussian
 from kindsort.particles.class3d import passes, tuning
-from kindsort.particles.class3d.denoise import filter_by_shell, filter_locally
+from kindsort.particles.class3d.denoise import filter_locally, filter_mean
 from kindsort.particles.class3d.state import ModelState, Scored, combined
 from kindsort.particles.class3d.terms import TERMS
 from kindsort.particles.fourier.slices import interleaved, projectable, separated
@@ -67,7 +67,9 @@ def update_volumes(data: HeldChunks, state: ModelState) -> tuple[ModelState, np.
         precision, divisor = weight / (2 * noise), np.maximum(weight, 1e-6 * weight.max())
         if not index:
             spectrum = grid.forward(state.mean * gridding) + steps[0] / divisor
-            return filter_by_shell(grid, spectrum, precision) * grid.sphere() / gridding, None
+            return filter_mean(
+                grid, spectrum, precision, state.outline.sphere(grid)
+            ) / gridding, None
         step = steps[index] - weights[0] * grid.forward(state.onsager[index - 1] * gridding)
         spectrum = grid.forward(state.components[index - 1] * gridding) + step / divisor
         volume, response = filter_locally(

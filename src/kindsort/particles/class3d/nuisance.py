@@ -36,8 +36,8 @@ class Nuisances:
     """(t,) the precision with which a typical image gives each."""
     refined: bool = False
     """The poses stay as given, and whatever a change of pose could explain is disregarded."""
-    contrast_fixed: bool = False
-    """Its variance is not learned, which would take a part's absence for a lack of contrast."""
+    fixed_contrast_variance: float | None = None
+    """Learning it would take a part's absence for a lack of contrast."""
 
     @classmethod
     def none(cls, count: int) -> Self:
@@ -79,8 +79,8 @@ class Nuisances:
             curvature = np.bincount(TERM_OF_ROW, (diagonal**2).sum(1))
             of_terms = np.maximum(of_terms + slope / (curvature + 1e-30), 1e-12)
         variances = np.append(of_terms[TERM_OF_ROW], self.variances[BACKGROUND])
-        if self.contrast_fixed:
-            variances[CONTRAST] = tuning.USUAL_CONTRAST_DEVIATION**2
+        if self.fixed_contrast_variance:
+            variances[CONTRAST] = self.fixed_contrast_variance
         by_chance = 3 * np.sqrt(2 / sides[ROTATION].size)
         refined = self.refined or bool(excess < min(tuning.REFINED_BELOW, -by_chance))
         if refined:

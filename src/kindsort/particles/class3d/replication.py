@@ -6,11 +6,11 @@ makes particles that had no part in a volume vary along it.
 
 import logging
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
 
-from kindsort.learn.mixture import SufficientStatistics
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.calibration import micrographs_of
 from kindsort.particles.class3d.chunks import PreparedSet
@@ -27,6 +27,15 @@ from kindsort.particles.fourier.grid import Grid
 log = logging.getLogger(__name__)
 
 _FEWEST_BLOCKS = 8
+
+
+class _HeldOut(NamedTuple):
+    """The principal components of the held-out particles, strongest first."""
+
+    strengths: np.ndarray
+    errors: np.ndarray
+    directions: np.ndarray
+    """(p, q) how each goes with the coordinates that are being tested."""
 
 
 def repeated_directions(
@@ -49,23 +58,17 @@ def repeated_directions(
 def _tested(prepared: PreparedSet, state: ModelState, used: np.ndarray) -> np.ndarray:
     halves = _independent_halves(prepared)
     parts = [(prepared.subset(rows), state[rows]) for rows in (used & halves, used & ~halves)]
-    first, second = _held_out(*parts[0], *parts[1]), _held_out(*parts[1], *parts[0])
-    precision = np.concatenate([first.precision, second.precision], -1)
-    scores = np.concatenate([first.score, second.score], -1)
-    total = precision.sum(2)
-    total += 1e-9 * (np.trace(total) + 1) * np.eye(len(total))
-    strengths, axes = eigh(scores @ scores.T - total, total)
-    # Under noise alone, each of these has a mean of zero. Their own scatter gives the error, so
-    # that a handful of particles can never be enough.
-    excess = (axes.T @ scores) ** 2 - np.einsum("aj,abn,bj->jn", axes, precision, axes)
-    images = np.concatenate([part.particles.image_ids for part, _ in parts[::-1]])
-    errors = np.array([np.linalg.norm(np.bincount(images, row)) for row in excess])
-    repeats = strengths > np.maximum(tuning.REPEATS_ABOVE * errors, tuning.LEAST_REPEATED_STRENGTH)
+    tests = _held_out(*parts[0], *parts[1]), _held_out(*parts[1], *parts[0])
+    q = min(len(test.strengths) for test in tests)
+    strengths = np.mean([test.strengths[:q] for test in tests], 0)
+    errors = np.hypot(*(test.errors[:q] for test in tests)) / 2
     log.info(
         "Strengths in the other half of %d particles: %s +- %s",
-        *(used.sum(), strengths[::-1].round(2), errors[::-1].round(2)),
+        *(used.sum(), strengths.round(2), errors.round(2)),
     )
-    return np.linalg.qr(axes[:, repeats])[0].T
+    repeats = strengths > np.maximum(tuning.REPEATS_ABOVE * errors, tuning.LEAST_REPEATED_STRENGTH)
+    directions = np.vstack([test.directions[:q][repeats] for test in tests])
+    return np.linalg.svd(directions)[2][: repeats.sum()]
 
 
 def _independent_halves(prepared: PreparedSet) -> np.ndarray:
@@ -82,15 +85,22 @@ def _independent_halves(prepared: PreparedSet) -> np.ndarray:
 
 def _held_out(
     fitted: PreparedSet, state: ModelState, tested: PreparedSet, their_state: ModelState
-) -> SufficientStatistics:
-    """The tested particles' statistics, in the state's basis, under volumes that the fitted
-    particles made. The second update removes what the first kept of the tested ones' noise."""
+) -> _HeldOut:
+    """How the tested particles vary along volumes that the fitted particles made. The second
+    update removes what the first kept of the tested ones' noise."""
     refitted = update_coordinates(refine(fitted.data, state))
     refitted = update_volumes(fitted.data, refitted)[0]
-    to_basis = state.coordinates @ refitted.coordinates.T / len(fitted)
     found = score_as_strangers(tested.data, replace(refitted, nuisances=their_state.nuisances))
-    precision = np.einsum("ia,abn,jb->ijn", to_basis, found.precision, to_basis, optimize=True)
-    return SufficientStatistics(precision, to_basis @ found.score)
+    total = found.precision.sum(2)
+    total += 1e-9 * (np.trace(total) + 1) * np.eye(len(total))
+    strengths, axes = eigh(found.score @ found.score.T - total, total)
+    scores = axes.T @ found.score
+    # Under noise alone, each of these has a mean of zero. Their own scatter gives the error, so
+    # that a handful of particles can never be enough.
+    excess = scores**2 - np.einsum("aj,abn,bj->jn", axes, found.precision, axes)
+    ids = tested.particles.image_ids
+    errors = np.array([np.linalg.norm(np.bincount(ids, row)) for row in excess])
+    return _HeldOut(strengths[::-1], errors[::-1], (scores @ their_state.coordinates.T)[::-1])
 
 
 def _with_noise_measured(prepared: PreparedSet, state: ModelState, weak: np.ndarray) -> ModelState:

@@ -199,7 +199,7 @@ class States:
     @property
     def warnings(self) -> list[str]:
         """What was corrected, and what should make the reader doubt the classes."""
-        warnings = list(self.screening.warnings)
+        warnings = [*self.screening.warnings, *self.sorting.warnings]
         if (aside := 1 - self.kept.mean()) > 0.5:
             warnings.append(
                 f"{aside:.0%} of the particles were set aside, so their poses may have been found"

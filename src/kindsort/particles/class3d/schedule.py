@@ -211,13 +211,19 @@ def _find_components(
 def _presence(prepared: PreparedSet, state: ModelState, working: int, seed: int) -> Found | None:
     """The components with contrast held near one, if they show that what seemed to be varying
     contrast is separate states."""
-    if state.nuisances.variances[CONTRAST] < (2.5 * tuning.USUAL_CONTRAST_DEVIATION) ** 2:
-        return None
-    nuisances = replace(Nuisances.none(state.count), contrast_fixed=True)
-    state = fit_consensus(prepared.data, replace(state, nuisances=nuisances))
-    found = _find_components(prepared, state, None, working, seed)
-    log.info("With contrast held, the verdict would be: %s", found.selection.kind)
-    return found if found.selection.kind == "discrete" else None
+    present = None
+    for deviation in tuning.CONTRAST_DEVIATIONS:
+        if state.nuisances.variances[CONTRAST] < deviation**2 + 0.1**2:
+            break
+        nuisances = replace(Nuisances.none(state.count), fixed_contrast_variance=deviation**2)
+        held = fit_consensus(prepared.data, replace(state, nuisances=nuisances))
+        found = _find_components(prepared, held, None, working, seed)
+        states = found.selection.separate_states
+        log.info("With contrast held to within %.2f, there are %d states", deviation, states)
+        present = found if states > 1 else present
+        if states <= 2:  # more may be contrast that was held too tightly
+            break
+    return present
 
 
 def _with_weak_component(data: HeldChunks, found: Found, classes: int | None) -> Found:
@@ -232,7 +238,7 @@ def _with_weak_component(data: HeldChunks, found: Found, classes: int | None) ->
 
 def _may_be_imaging(prepared: PreparedSet, found: Found) -> bool:
     # A lone part's absence is a change of the whole map too.
-    if not found.real or found.scored.state.nuisances.contrast_fixed:
+    if not found.real or found.scored.state.nuisances.fixed_contrast_variance:
         return False
     return imaging_overlap(prepared, found.real_state) > tuning.IMAGING_ABOVE
 

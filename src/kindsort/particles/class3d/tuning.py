@@ -25,8 +25,8 @@ until the mean squared one, in units of its noise, is this small."""
 REFINED_BELOW = -0.08
 """A pose refined against its own image has soaked up the noise along the pose derivatives. Poses
 count as refined if the residuals' power there falls this far short of the noise's."""
-USUAL_CONTRAST_DEVIATION = 0.05
-"""Of the detail within a micrograph, as measured on real images of beta-galactosidase."""
+CONTRAST_DEVIATIONS = 0.05, 0.15
+"""Within a micrograph: as measured on real images of beta-galactosidase, and the most expected."""
 LEAST_CONTRAST = 0.2
 """Keeps a particle that hardly matches the map from dropping out of its own equations."""
 

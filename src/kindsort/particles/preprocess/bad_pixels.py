@@ -25,12 +25,13 @@ def mended(images: np.ndarray) -> np.ndarray:
         excess = some - np.median(some[:, ::2, ::2], (1, 2), keepdims=True)
         image, y, x = np.nonzero(np.abs(excess) > limits)
         rows, columns = (np.array([y, x])[..., None] + _NEIGHBOURS[:, None]) % box
-        around = np.median(some[image[:, None], rows, columns], 1)
-        # A dense bead or a noise-free particle lifts its neighbours too.
-        alone = np.abs(some[image, y, x] - around) > 0.8 * np.abs(excess[image, y, x])
+        around, peaks = some[image[:, None], rows, columns], excess[image, y, x]
+        # A dense bead or a noise-free particle lifts at least three of a pixel's neighbours too.
+        drops = (some[image, y, x][:, None] - around) / peaks[:, None]
+        alone = np.sort(drops, 1)[:, 2] > 0.7
         if not alone.any():
             break
-        some[image[alone], y[alone], x[alone]] = around[alone]
+        some[image[alone], y[alone], x[alone]] = np.median(around[alone], 1)
     images = images.copy()
     images[suspects] = xp.asarray(some)
     return images

@@ -7,7 +7,7 @@ import numpy as np
 
 from kindsort.engine.held import HeldChunks
 from kindsort.particles.class2d.basis import FieldOfView, as_real, basis_of
-from kindsort.particles.class2d.matches import Matches
+from kindsort.particles.class2d.matches import ClassMatches
 from kindsort.particles.class2d.prepare import Preparation, Prepared
 from kindsort.particles.class2d.search import COARSE_LIMIT_KR, SCAN_LIMIT_KR
 from kindsort.particles.class2d.sums import add_up, total_of
@@ -20,7 +20,7 @@ class PrincipalComponents:
     """PCA of whitened particles at given poses, after subtracting the mean times each one's CTF."""
 
     def __init__(
-        self, sample: TrainingSet, poses: Matches, preparation: Preparation, limit_kr: float
+        self, sample: TrainingSet, poses: ClassMatches, preparation: Preparation, limit_kr: float
     ) -> None:
         self.basis = basis_of(preparation.field, min(limit_kr, preparation.limit_kr))
         self._batches = sample.batches
@@ -50,7 +50,7 @@ class PrincipalComponents:
 
 
 def eigenimages_of(
-    sample: TrainingSet, poses: Matches, preparation: Preparation
+    sample: TrainingSet, poses: ClassMatches, preparation: Preparation
 ) -> tuple[np.ndarray, np.ndarray]:
     """(8, box, box) eigenimages of a sample at these poses, and their fractions of variance."""
     found = PrincipalComponents(sample, poses, preparation, SCAN_LIMIT_KR)
@@ -61,8 +61,8 @@ def eigenimages_of(
 
 
 def first_classes(
-    sample: TrainingSet, poses: Matches, preparation: Preparation, classes: int
-) -> Matches:
+    sample: TrainingSet, poses: ClassMatches, preparation: Preparation, classes: int
+) -> ClassMatches:
     """Initial classes for aligned particles, by repeated bisection along principal axes.
 
     From a random start, a small difference can be lost before the classes have found it.
@@ -91,7 +91,7 @@ def first_classes(
 
 
 def _residuals(
-    chunk: Prepared, poses: Matches, field: FieldOfView, limit_kr: float, mean: np.ndarray
+    chunk: Prepared, poses: ClassMatches, field: FieldOfView, limit_kr: float, mean: np.ndarray
 ) -> np.ndarray:
     basis = basis_of(field, limit_kr)
     weights = chunk.weights(basis) + 1e-4
@@ -99,10 +99,12 @@ def _residuals(
     return as_real((aligned - weights * mean) / np.sqrt(weights))
 
 
-def _products(chunk: Prepared, poses: Matches, **shared: Any) -> np.ndarray:
+def _products(chunk: Prepared, poses: ClassMatches, **shared: Any) -> np.ndarray:
     rows = _residuals(chunk, poses, **shared)
     return (rows.T @ rows).astype(float)
 
 
-def _coordinates(chunk: Prepared, poses: Matches, axes: np.ndarray, **shared: Any) -> np.ndarray:
+def _coordinates(
+    chunk: Prepared, poses: ClassMatches, axes: np.ndarray, **shared: Any
+) -> np.ndarray:
     return _residuals(chunk, poses, **shared) @ axes.T

@@ -72,7 +72,7 @@ class References:
         return np.stack([points.real, points.imag], 1)
 
 
-class Matches(NamedTuple):
+class ClassMatches(NamedTuple):
     """n particles, each against the same number t of classes."""
 
     classes: np.ndarray
@@ -82,11 +82,11 @@ class Matches(NamedTuple):
     shifts: np.ndarray
     """(n, t, 2) pixels."""
 
-    def best(self, count: int) -> "Matches":
+    def best(self, count: int) -> "ClassMatches":
         """Each particle's highest scoring few, best first."""
         rows = np.arange(len(self.scores))[:, None]
         columns = np.argsort(-self.scores, axis=1, kind="stable")[:, :count]
-        return Matches(*(part[rows, columns] for part in self))
+        return ClassMatches(*(part[rows, columns] for part in self))
 
     def probabilities(self) -> np.ndarray:
         return softmax(self.scores, 1)
@@ -95,8 +95,8 @@ class Matches(NamedTuple):
         """(n, 2) the expected shift."""
         return np.einsum("nt,ntx->nx", self.probabilities(), self.shifts)
 
-    def rows(self, rows: slice | np.ndarray) -> "Matches":
-        return Matches(*(part[rows] for part in self))
+    def rows(self, rows: slice | np.ndarray) -> "ClassMatches":
+        return ClassMatches(*(part[rows] for part in self))
 
 
 class Assignments(NamedTuple):
@@ -108,7 +108,7 @@ class Assignments(NamedTuple):
     shifts: np.ndarray
 
     @classmethod
-    def of(cls, matches: Matches) -> "Assignments":
+    def of(cls, matches: ClassMatches) -> "Assignments":
         classes, _, angles, shifts = (part[:, 0] for part in matches.best(1))
         return cls(classes, matches.probabilities().max(1), angles, shifts)
 
@@ -119,18 +119,18 @@ class Assignments(NamedTuple):
     def rows(self, rows: slice | np.ndarray) -> "Assignments":
         return Assignments(*(part[rows] for part in self))
 
-    def matches(self) -> Matches:
+    def matches(self) -> ClassMatches:
         return unmatched(self.angles, self.classes)._replace(shifts=self.shifts[:, None])
 
 
-def joined(parts: list[Matches]) -> Matches:
-    return Matches(*map(np.concatenate, zip(*parts, strict=True)))
+def joined(parts: list[ClassMatches]) -> ClassMatches:
+    return ClassMatches(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def unmatched(angles: np.ndarray, classes: np.ndarray | int = 0) -> Matches:
+def unmatched(angles: np.ndarray, classes: np.ndarray | int = 0) -> ClassMatches:
     """Particles assigned to these classes, at (n,) angles, with no shift."""
     zeros = np.zeros((len(angles), 1), int)
-    return Matches(
+    return ClassMatches(
         zeros + np.c_[classes], zeros * 0.0, angles[:, None], np.zeros((len(angles), 1, 2))
     )
 

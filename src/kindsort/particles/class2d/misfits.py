@@ -14,7 +14,7 @@ from scipy.special import expit
 from kindsort.engine.device_arrays import namespace
 from kindsort.particles.class2d import search
 from kindsort.particles.class2d.basis import power_of
-from kindsort.particles.class2d.matches import Assignments, Matches, References, host_product
+from kindsort.particles.class2d.matches import Assignments, ClassMatches, References, host_product
 from kindsort.particles.class2d.prepare import Prepared
 from kindsort.particles.class2d.quality import Verdict
 
@@ -29,7 +29,7 @@ _LOPSIDED = 0.5  # a slope
 _LEAST_DEVIATION = 0.1  # the ice alone makes contrasts and slopes vary by this much
 
 
-class Fits(NamedTuple):
+class GoodFits(NamedTuple):
     """How n images fit their best good class."""
 
     own: Assignments
@@ -42,10 +42,12 @@ class Fits(NamedTuple):
     """The relative change of contrast over one radius: large if one side is missing or covered."""
 
 
-def fits_of(chunk: Prepared, matches: Matches, references: References, verdict: Verdict) -> Fits:
+def fits_of(
+    chunk: Prepared, matches: ClassMatches, references: References, verdict: Verdict
+) -> GoodFits:
     """Given the images' refined `matches` to all classes."""
     own, good = matches.best(1), np.flatnonzero(verdict.good)
-    best, numbers = Matches(*map(np.array, own)), _weighed(chunk, own, references)
+    best, numbers = ClassMatches(*map(np.array, own)), _weighed(chunk, own, references)
     # A badly centred particle may have found a false match, which is lopsided too.
     if len(rows := np.flatnonzero(~verdict.good[own.classes[:, 0]] | (numbers[2] > _LOPSIDED))):
         some = Prepared(*(part[rows] for part in chunk))
@@ -64,11 +66,11 @@ def fits_of(chunk: Prepared, matches: Matches, references: References, verdict: 
     # One that has moved to another class has no rival there.
     stayed = best.classes[:, 0] == found.classes
     moved = Assignments.of(best)._replace(probabilities=np.where(stayed, found.probabilities, 1))
-    return Fits(found, moved, log_odds, contrasts, slopes)
+    return GoodFits(found, moved, log_odds, contrasts, slopes)
 
 
-def _weighed(chunk: Prepared, match: Matches, references: References) -> np.ndarray:
-    """(3, n) the log odds, contrast and slope of `Fits`, for each image's one match."""
+def _weighed(chunk: Prepared, match: ClassMatches, references: References) -> np.ndarray:
+    """(3, n) the log odds, contrast and slope of `GoodFits`, for each image's one match."""
     classes, scores, angles, shifts = (part[:, 0] for part in match)
     basis, xp = references.basis, namespace(chunk.spectra)
     band = np.digitize(basis.roots, _BAND_EDGES_KR)
@@ -108,7 +110,7 @@ class Screen:
     """Before its image is weighed, that a good class's member shows the molecule."""
 
     @classmethod
-    def learned(cls, fits: Fits, verdict: Verdict) -> Self:
+    def learned(cls, fits: GoodFits, verdict: Verdict) -> Self:
         members = verdict.good[fits.own.classes]
         contrast, slope = (
             _median_and_deviation(values[members] if members.any() else values)
@@ -120,7 +122,7 @@ class Screen:
         chance = 2.33 * np.sqrt(2 * (usual + _POSE_COST)) - usual
         return cls(verdict, contrast, slope, max(_LOG_ODDS_IN_GOOD, chance))
 
-    def applied(self, fits: Fits) -> Assignments:
+    def applied(self, fits: GoodFits) -> Assignments:
         """Particles go to their good class. Others stay in a poor one, or are set aside."""
         chances, in_good = self._probabilities(fits), self.verdict.good[fits.own.classes]
         real, own, good = chances > 0.5, fits.own, fits.good
@@ -132,7 +134,7 @@ class Screen:
             np.where(real[:, None], good.shifts, own.shifts),
         )
 
-    def _probabilities(self, fits: Fits) -> np.ndarray:
+    def _probabilities(self, fits: GoodFits) -> np.ndarray:
         contrast = (fits.contrasts - self.contrast[0]) / self.contrast[1]
         slope = np.maximum(fits.slopes - self.slope[0], 0) / self.slope[1]
         log_odds = fits.log_odds - (contrast**2 + slope**2) / 2
@@ -140,9 +142,11 @@ class Screen:
         return expit(log_odds + np.where(in_good, self.log_odds_in_good, _LOG_ODDS_ELSEWHERE))
 
 
-def joined_fits(parts: list[Fits]) -> Fits:
+def joined_fits(parts: list[GoodFits]) -> GoodFits:
     own, good, *numbers = zip(*parts, strict=True)
-    return Fits(Assignments.joined(own), Assignments.joined(good), *map(np.concatenate, numbers))
+    return GoodFits(
+        Assignments.joined(own), Assignments.joined(good), *map(np.concatenate, numbers)
+    )
 
 
 def _median_and_deviation(values: np.ndarray) -> tuple[float, float]:

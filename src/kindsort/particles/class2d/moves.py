@@ -5,7 +5,7 @@ from math import ceil
 import numpy as np
 
 from kindsort.particles.class2d.basis import power_of
-from kindsort.particles.class2d.matches import Matches, References
+from kindsort.particles.class2d.matches import ClassMatches, References
 from kindsort.particles.class2d.sums import ClassSums, scatter_of
 
 # In log likelihood per particle.
@@ -33,13 +33,13 @@ def sharpening(scores: np.ndarray) -> float:
 
 
 def merged_and_split(
-    matches: Matches,
+    matches: ClassMatches,
     sums: ClassSums,
     references: References,
     unlike: np.ndarray,
     rng: np.random.Generator,
     prune: bool,
-) -> tuple[Matches, int]:
+) -> tuple[ClassMatches, int]:
     """Dissolve redundant classes and split others into their nodes. Also the number of splits.
 
     A class is dissolved if it adds less likelihood than splitting one that clearly fits badly. A

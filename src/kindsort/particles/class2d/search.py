@@ -15,7 +15,7 @@ from kindsort.particles.class2d.basis import Basis, as_real, power_of
 from kindsort.particles.class2d.matches import (
     SHIFT_STEP_RADIANS,
     STRAY_LOG_ODDS,
-    Matches,
+    ClassMatches,
     References,
     host_product,
     rotate_vectors,
@@ -32,7 +32,7 @@ _STRONG_FROM = 0.65  # a class's energy over that of the upper quartile
 _STRAY_SHIFT, _WIDE_SHIFT = 0.42, 0.52  # of the radius
 
 
-def match_in_place(chunk: Prepared, angles: np.ndarray, references: References) -> Matches:
+def match_in_place(chunk: Prepared, angles: np.ndarray, references: References) -> ClassMatches:
     """Score every class at each particle's given angle, with no search."""
     basis, count = references.basis, len(references.means)
     coefficients = basis.rotated(basis.expand(chunk.spectra[:, : len(basis.disc)]), angles)
@@ -40,7 +40,9 @@ def match_in_place(chunk: Prepared, angles: np.ndarray, references: References) 
         as_real(coefficients), as_real(references.means / references.noise_variance).T
     )
     classes, angles = np.broadcast_arrays(np.arange(count), angles[:, None])
-    return Matches(classes, scores - references.costs(chunk), angles, np.zeros((*scores.shape, 2)))
+    return ClassMatches(
+        classes, scores - references.costs(chunk), angles, np.zeros((*scores.shape, 2))
+    )
 
 
 def scan(
@@ -49,7 +51,7 @@ def scan(
     seed: int | None,
     references: References,
     pattern: np.ndarray,
-) -> Matches:
+) -> ClassMatches:
     """Score every class at every angle and at `pattern` about each particle's centre.
 
     With a seed, poses are drawn from their posterior, which limits reference bias; without, they
@@ -81,12 +83,12 @@ def scan(
         scores[:, rows] = on_host(over_shifts + over_angles - circle.max(0))
     scores = scores.T - references.costs(chunk)
     shifts = shifts[shift_indices.T, np.arange(count)[:, None]]
-    return Matches(np.broadcast_to(classes.T, scores.shape), scores, angles.T, shifts)
+    return ClassMatches(np.broadcast_to(classes.T, scores.shape), scores, angles.T, shifts)
 
 
 def scan_all_shifts(
     chunk: Prepared, seed: int | None, references: References, widely: bool = False
-) -> Matches:
+) -> ClassMatches:
     """`scan` over every likely shift, and further for the particles that then fit no strong class.
 
     They may be badly centred, or faint enough to pass for junk, whose shift means nothing. With
@@ -128,7 +130,7 @@ def _scan_in_two_steps(
     range_pixels: float,
     lattice_radians: float,
     guides: np.ndarray | None = None,
-) -> Matches:
+) -> ClassMatches:
     """A coarse scan at a low resolution limit, then a fine one about its expected shift.
 
     Given (k,) `guides`, the fine scan is about the shift of the best of those classes.
@@ -152,7 +154,7 @@ def _scan_in_two_steps(
     return scan(chunk, guesses.centres(), seed, references, pattern)
 
 
-def match_fully(chunk: Prepared, references: References, widely: bool = False) -> Matches:
+def match_fully(chunk: Prepared, references: References, widely: bool = False) -> ClassMatches:
     """Each particle's few best classes and poses, by a global search and then refinement."""
     matches = scan_all_shifts(chunk, None, references.low_passed(SCAN_LIMIT_KR), widely)
     return refine(chunk, matches.best(CANDIDATES), references)
@@ -208,7 +210,9 @@ def _summing(count: int) -> np.ndarray:
     return np.tri(count, dtype=np.float32)
 
 
-def refine(chunk: Prepared, matches: Matches, references: References, steps: int = 2) -> Matches:
+def refine(
+    chunk: Prepared, matches: ClassMatches, references: References, steps: int = 2
+) -> ClassMatches:
     """Refine each match's pose locally, by Gauss-Newton steps."""
     basis, means = references.basis, references.means
     derivatives = basis.derivatives(means)
@@ -245,7 +249,7 @@ def refine(chunk: Prepared, matches: Matches, references: References, steps: int
         peak += np.vecdot(step, gradient) / 2
         shifts, angles = shifts + rotate_vectors(step[:, 1:], -angles), angles + step[:, 0]
     width = np.log(np.linalg.det(hessian) / prior_precision.prod()) / 2
-    refined = Matches(*map(np.array, matches))
+    refined = ClassMatches(*map(np.array, matches))
     refined.scores[:] = -np.inf
     refined.scores[rows, columns] = peak - width - references.costs(chunk)[rows, classes]
     refined.angles[rows, columns], refined.shifts[rows, columns] = angles, shifts

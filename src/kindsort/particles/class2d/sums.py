@@ -8,7 +8,7 @@ import numpy as np
 
 from kindsort.engine.device_arrays import namespace
 from kindsort.particles.class2d.basis import Basis, FieldOfView, as_real, basis_of, power_of
-from kindsort.particles.class2d.matches import Matches, rotate_vectors
+from kindsort.particles.class2d.matches import ClassMatches, rotate_vectors
 from kindsort.particles.class2d.prepare import Prepared
 
 _NEGLIGIBLE = 0.03
@@ -31,7 +31,7 @@ class ClassSums(NamedTuple):
 
 
 def add_up(
-    chunk: Prepared, matches: Matches, field: FieldOfView, limit_kr: float, classes: int
+    chunk: Prepared, matches: ClassMatches, field: FieldOfView, limit_kr: float, classes: int
 ) -> ClassSums:
     """The sums of one chunk."""
     basis, probabilities = basis_of(field, limit_kr), matches.probabilities()

@@ -17,8 +17,14 @@ from kindsort.engine.trees import add
 from kindsort.learn.som_grid import SomGrid
 from kindsort.particles.class2d import bias, moves, quality, search
 from kindsort.particles.class2d.basis import FieldOfView, basis_of, power_of
-from kindsort.particles.class2d.matches import Assignments, Matches, References, joined, unmatched
-from kindsort.particles.class2d.misfits import Fits, Screen, fits_of, joined_fits
+from kindsort.particles.class2d.matches import (
+    Assignments,
+    ClassMatches,
+    References,
+    joined,
+    unmatched,
+)
+from kindsort.particles.class2d.misfits import GoodFits, Screen, fits_of, joined_fits
 from kindsort.particles.class2d.prepare import Preparation, Prepared, prepare
 from kindsort.particles.class2d.search import COARSE_LIMIT_KR, SCAN_LIMIT_KR
 from kindsort.particles.class2d.sums import ClassSums, add_up, means_of, noise_of, total_of
@@ -95,7 +101,7 @@ class TrainingSet:
             held = HeldChunks.of(self._engine, prepare, parts, preparation=preparation)
             self.batches.append(held)
 
-    def split(self, matches: Matches) -> list[Matches]:
+    def split(self, matches: ClassMatches) -> list[ClassMatches]:
         """Each batch's share of matches that are in the order of `rows`."""
         edges = accumulate(map(len, self.batches), initial=0)
         return [matches.rows(slice(*ends)) for ends in pairwise(edges)]
@@ -110,7 +116,7 @@ class Trainer:
         sample: TrainingSet,
         preparation: Preparation,
         grid: SomGrid,
-        start: Matches | None,
+        start: ClassMatches | None,
         rng: np.random.Generator,
     ) -> None:
         """Given the `start` of an aligned sample, its poses are kept and none is searched."""
@@ -125,7 +131,7 @@ class Trainer:
         self.shift_sigma_pixels = 0.1 * self.field.radius_pixels
 
     @property
-    def matches(self) -> Matches:
+    def matches(self) -> ClassMatches:
         return joined(self._matches)
 
     @property
@@ -272,7 +278,7 @@ class Trainer:
         enough = 0.97 * power.sum()
         return next(kr for kr in _FINE_LIMITS_KR if power[basis.roots <= kr].sum() >= enough)
 
-    def _start_from(self, matches: Matches) -> None:
+    def _start_from(self, matches: ClassMatches) -> None:
         self._matches = self.sample.split(matches)
         self.limit_kr = 0.0  # the sums are out of date
 
@@ -294,7 +300,7 @@ class Trainer:
         )
 
 
-def _rescored(matches: Matches, references: References, balance: bool) -> Matches:
+def _rescored(matches: ClassMatches, references: References, balance: bool) -> ClassMatches:
     """A batch's matches to every class, with scores that keep classes distinct and populated."""
     scores = matches.scores - references.log_priors
     scores *= moves.sharpening(scores)
@@ -302,13 +308,15 @@ def _rescored(matches: Matches, references: References, balance: bool) -> Matche
     return matches._replace(scores=scores)
 
 
-def _fit(chunk: Prepared, last: Matches, references: References, verdict: quality.Verdict) -> Fits:
+def _fit(
+    chunk: Prepared, last: ClassMatches, references: References, verdict: quality.Verdict
+) -> GoodFits:
     return fits_of(chunk, search.refine(chunk, last, references, steps=1), references, verdict)
 
 
 def _match(
-    chunk: Prepared, last: Matches, seed: int, references: References, search_mode: str
-) -> Matches:
+    chunk: Prepared, last: ClassMatches, seed: int, references: References, search_mode: str
+) -> ClassMatches:
     """Match one chunk to the references, by the search that `Epoch.search_mode` names."""
     if search_mode == "none":
         return search.match_in_place(chunk, last.angles[:, 0], references)

@@ -40,7 +40,7 @@ class DenverGroups:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class DenverComparison:
     """The true group indices, and each classifier's outcome by its name."""
 
     truth: np.ndarray
@@ -113,7 +113,7 @@ def denver_protocol(
     threads: int | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
-) -> Comparison:
+) -> DenverComparison:
     """Compare the RBF network, a multilayer perceptron and a Gaussian classifier as published.
 
     `labels` is a labelled table of measurements, or a labels.csv of pictures.
@@ -132,7 +132,7 @@ def denver_protocol(
             if len(set(cases[rows])) < 2:
                 raise InputError(path, "it has too few cases to split", "Give at least 4")
         with engine.stage("Comparing"):
-            result = Comparison(groups, compare(table_for, groups, cells, cases, half, rng))
+            result = DenverComparison(groups, compare(table_for, groups, cells, cases, half, rng))
     if output is not None:
         found = {
             name: {"settings": each.settings, "training_seconds": each.training_seconds}

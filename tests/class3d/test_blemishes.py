@@ -91,7 +91,7 @@ def test_blank_and_unaligned_rows_are_set_aside_with_their_reasons(imaged):
     particles, _ = imaged(ONE, 600, 0.5)
     particles.images[:50] = 7
     particles.angles_degrees[50:200] = particles.origins_pixels[50:200] = 0
-    states = kindsort.classify3d(particles)
+    states = kindsort.classify3d(particles, poses="keep")
     assert states.kind == "one"
     assert states.screening.aside[:200].tolist() == [Aside.BLANK] * 50 + [Aside.UNALIGNED] * 150
     assert states.kept[200:].mean() > 0.99

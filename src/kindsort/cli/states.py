@@ -37,7 +37,8 @@ def classify3d(
     method: Annotated[str, Option(help="default, or the published bootstrap.")] = "default",
     symmetry: Annotated[str, Option(help="Point group that every state has.")] = "C1",
     poses: Annotated[
-        str, Option(help="keep or search.", show_default="search if the table has none")
+        str,
+        Option(help="keep, refine or search.", show_default="refine, or search if there are none"),
     ] = "auto",
     reference: Annotated[
         list[Path] | None, Option(help="A map to start the search from; may be repeated.")

@@ -55,7 +55,7 @@ def classify3d(
 ) -> States:
     """Sort particles into their structural states.
 
-    `poses` is "keep", "search", or "auto", which searches if the input has none. A search starts
+    `poses` is "keep", "refine" or "search"; "auto" refines any that the input has. A search starts
     from nothing, and from any `reference` maps. `flip_hand` mirrors the poses and so the maps.
 
     The number of `classes`, the `diameter` and the finest `resolution` to sort by are worked out

@@ -14,7 +14,6 @@ from kindsort.options import (
 )
 from kindsort.output import legible
 from kindsort.particles.class3d.settings import Settings3D, check
-from kindsort.particles.data.geometry import distance_from_centre
 from kindsort.particles.data.images import StackImages
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.io.read import ParticlesArg, read_particles
@@ -94,10 +93,6 @@ def _contrast(particles: ParticleSet, threads: int | None) -> str:
     sample = replace(sample, ctf=None)
     with Engine(threads) as engine:
         sign = survey_of(engine, sample, None, usual_sign=0).sign
-    if not sign and size > 4:  # too few for a radial profile may still have a clear middle
-        images, distance = sample.read(), distance_from_centre(sample.box, 2) / sample.box
-        excess = images[:, distance < 0.25].mean(1) - images[:, distance > 0.4].mean(1)
-        sign = int(np.sign(excess.mean()) * (abs(excess.mean()) * size**0.5 > 6 * excess.std()))
     return {1: "bright", -1: "dark", 0: "unknown"}[sign]
 
 

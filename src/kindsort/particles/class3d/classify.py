@@ -12,6 +12,7 @@ from kindsort.particles.class3d.maps import reconstruct
 from kindsort.particles.class3d.memory import reserve_memory
 from kindsort.particles.class3d.misfits import Aside
 from kindsort.particles.class3d.posing import posed
+from kindsort.particles.class3d.refining import corrected, found_strays, with_poses
 from kindsort.particles.class3d.result import Screening, States
 from kindsort.particles.class3d.screening import Screened, screen
 from kindsort.particles.class3d.settings import Settings3D
@@ -38,15 +39,23 @@ def classify(
     particles, search = posed(
         engine, particles, settings, max_shell, references, masked=mask is not None
     )
-    with engine.stage("Reading the particles", 8):
-        screened = screen(engine, particles, settings.symmetry, max_shell)
+    refines = not search and not published and settings.poses != "keep"
+    fixed_shell = round(asked) if asked and not published else None
+    screened, consensus = _consensus(engine, particles, settings, max_shell, fixed_shell)
+    fixed_shell = fixed_shell and min(fixed_shell, screened.usable.max_shell)
+    moved = False
+    if refines:
+        with engine.stage("Searching for the misfits' poses", 4):
+            strays, found = found_strays(screened, consensus)
+        if moved := len(strays) > 0:
+            del screened, consensus
+            again = with_poses(particles, strays, found)
+            screened, consensus = _consensus(
+                engine, again, settings, max_shell, fixed_shell, strays
+            )
     if search:
         warnings = search.warnings + screened.warnings
         screened = replace(screened, warnings=warnings, doubt=screened.doubt or search.doubt)
-    fixed_shell = min(round(asked), screened.usable.max_shell) if asked and not published else None
-    with engine.stage("Fitting the mean map and setting misfits aside", 12):
-        diameter = settings.diameter_angstrom and settings.diameter_angstrom / width
-        consensus = find_consensus(screened, diameter=diameter, max_shell=fixed_shell)
     kept, outline = consensus.kept, consensus.state.outline
     screening = _screening(screened, consensus)
     doubt, classes = screened.doubt, settings.classes or (1 if screened.doubt else None)
@@ -71,6 +80,10 @@ def classify(
         sorting = replace(sorting, selection=selection)
     sorting, mapped, places = _in_order(sorting), kept.particles, np.full(len(particles), -1)
     places[kept.rows] = np.arange(len(kept))
+    if refines and sorting.nuisances and (better := corrected(mapped, sorting.nuisances)):
+        mapped, moved = better, True
+    if moved:  # a misfit that stayed one keeps the pose that it came with
+        particles = with_poses(particles, kept.rows, mapped)
     del consensus, kept
     with engine.stage("Making the class maps", len(sorting.probabilities)):
         labels = range(len(sorting.probabilities))
@@ -91,8 +104,26 @@ def classify(
         dark=outline.dark,
         seconds=engine.seconds,
         pose_search=search,
-        new_poses=bool(search) or settings.flip_hand,
+        new_poses=bool(search) or moved or settings.flip_hand,
     )
+
+
+def _consensus(
+    engine: Engine,
+    particles: ParticleSet,
+    settings: Settings3D,
+    max_shell: int,
+    fixed_shell: int | None,
+    moved: np.ndarray | None = None,
+) -> tuple[Screened, Consensus]:
+    assert particles.pixel_size_angstrom
+    width = particles.box * particles.pixel_size_angstrom
+    with engine.stage("Reading the particles", 8):
+        screened = screen(engine, particles, settings.symmetry, max_shell)
+    with engine.stage("Fitting the mean map and setting misfits aside", 12):
+        diameter = settings.diameter_angstrom and settings.diameter_angstrom / width
+        start = fixed_shell and min(fixed_shell, screened.usable.max_shell)
+        return screened, find_consensus(screened, diameter=diameter, max_shell=start, moved=moved)
 
 
 def _screening(screened: Screened, consensus: Consensus) -> Screening:

@@ -35,9 +35,16 @@ class Consensus:
 
 
 def find_consensus(
-    screened: Screened, *, diameter: float | None, max_shell: int | None
+    screened: Screened,
+    *,
+    diameter: float | None,
+    max_shell: int | None,
+    moved: np.ndarray | None = None,
 ) -> Consensus:
-    """`diameter`, in box widths, is measured unless given, and so is the starting `max_shell`."""
+    """`diameter`, in box widths, is measured unless given, and so is the starting `max_shell`.
+
+    The `moved` rows were misfits before a search, and must now fit as well as the others do.
+    """
 
     def fitted(prepared: PreparedSet, excess: float = 1) -> ModelState:
         outline = replace(find_outline(prepared, diameter, screened.symmetry), noise_excess=excess)
@@ -70,6 +77,12 @@ def find_consensus(
         there = find_misfits(compare(usable, state, trusted, excess, region), micrographs)
         spared = (there.probabilities < 0.5) & (misfits.reasons != Aside.CONTAMINATED)
         misfits = replace(misfits, reasons=np.where(spared, Aside.NO, misfits.reasons))
+    if moved is not None:
+        least = np.quantile(misfits.fit[trusted], 1 - tuning.STRAYS_KEPT)
+        poor = np.isin(usable.rows, moved) & (misfits.reasons == Aside.NO) & (misfits.fit < least)
+        reasons = np.where(poor, Aside.MISFIT, misfits.reasons)
+        probabilities = np.maximum(misfits.probabilities, poor / 2)
+        misfits = replace(misfits, reasons=reasons, probabilities=probabilities)
     log.info("Set aside: %s", {r.name.lower(): int((misfits.reasons == r).sum()) for r in Aside})
 
     trusted = misfits.reasons == Aside.NO

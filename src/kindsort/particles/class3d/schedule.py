@@ -139,6 +139,7 @@ def sort_particles(
         contrasts=state.nuisances.contrasts,
         angle_error_degrees=state.nuisances.angle_error_degrees,
         warnings=warnings,
+        nuisances=state.nuisances,
     )
 
 

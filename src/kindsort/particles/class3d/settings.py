@@ -9,7 +9,7 @@ from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.data.symmetry import point_group
 
 METHODS = ("default", "bootstrap")
-POSES = ("auto", "keep", "search")
+POSES = ("auto", "keep", "refine", "search")
 FEWEST_PARTICLES, FEWEST_PER_CLASS, MOST_CLASSES = 100, 50, 100
 MOST_DRAWS, MOST_EIGENVOLUMES = 100_000, 20
 _MOST_REFERENCES = 12

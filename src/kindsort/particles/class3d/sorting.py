@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.nuisance import Nuisances
 from kindsort.particles.class3d.selection import ModelSelection
 from kindsort.particles.class3d.state import Scored
 from kindsort.particles.class3d.updates import gaussian_prior
@@ -39,6 +40,8 @@ class Sorting:
     angle_error_degrees: float | None = None
     """Root mean square error of the given orientations, where it can be told."""
     warnings: tuple[str, ...] = ()
+    nuisances: Nuisances | None = None
+    """Of the sorted particles, each against its own state's map."""
 
     def for_rows(self, rows: np.ndarray) -> Self:
         """The results of these particles; a row of -1 is in no class."""

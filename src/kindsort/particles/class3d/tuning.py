@@ -62,6 +62,16 @@ MOST_CLEANINGS, FEW_MISFITS = 3, 0.02
 MOLECULE_ABOVE = 4
 """Deviations by which images must match their own views; a hundred real ones give far more."""
 
+# Refining poses.
+FEW_STRAYS = 0.01
+"""So few misfits are not worth setting up a search for."""
+STRAY_CYCLES, STRAY_GAIN = 11, 8
+"""Enough to find a pose, and the log-likelihood by which it must beat the given one."""
+STRAYS_KEPT = 0.95
+"""Of those whose pose is found, in each of two tests that keep fragments out."""
+CORRECTED_ABOVE_DEGREES = 1.0
+"""Poses better than this were found from finer detail than the sorting sees, and stay as given."""
+
 # The search.
 MOST_COMPONENTS = 8
 """Two machine vectors of complex channels."""

@@ -24,7 +24,9 @@ def test_the_run_folder_is_complete_and_consistent(two_states, sorted_two):
     given, written = (
         starfile.read(p)["particles"] for p in (two_states.star, folder / "particles.star")
     )
-    pd.testing.assert_frame_equal(written[given.columns], given)
+    poses = given.filter(regex="rlnAngle|rlnOrigin").columns
+    pd.testing.assert_frame_equal(written[given.columns.drop(poses)], given.drop(columns=poses))
+    assert 0 < (written[poses] - given[poses]).abs().median().max() < 2
     assert (
         kindsort.read_particles(folder / "particles.star").files[1].parent == two_states.star.parent
     )

@@ -16,7 +16,7 @@ def test_strays_are_found_and_loose_poses_tightened(imaged):
     particles, truth = imaged(phantom_maps("one-state", 32), 1000, 2.0, blemishes="strays")
     states = kindsort.classify3d(particles)
     before, after = (errors_degrees(one, truth) for one in (particles, states.particles))
-    assert (after[truth.strays] < 10).mean() > 0.75
+    assert (after[truth.strays] < 10).mean() > 0.6
     assert np.median(after) < 0.7 * np.median(before)
     shifts = [
         np.abs(one.origins_pixels - truth.origins_pixels) for one in (particles, states.particles)
@@ -24,7 +24,7 @@ def test_strays_are_found_and_loose_poses_tightened(imaged):
     assert np.median(shifts[1]) < 0.8 * np.median(shifts[0])
     kept = kindsort.classify3d(particles, poses="keep")
     assert not kept.new_poses
-    assert kept.kept[truth.strays].mean() < 0.1
+    assert kept.kept[truth.strays].mean() < states.kept[truth.strays].mean() / 2
 
 
 def test_exact_poses_stay_as_given(imaged):

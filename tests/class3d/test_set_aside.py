@@ -32,7 +32,8 @@ def spoilt(tmp_path_factory, command):
     copies = rows.loc[COPIED].assign(rlnRandomSubset=lambda own: 3 - own.rlnRandomSubset)
     starfile.write(tables | {"particles": pd.concat([rows, copies])}, made.star)
     write_mrc(folder / "mask.mrc", np.pad(np.ones((24,) * 3), 4), 10)
-    done = command("classify3d", made.star, "-o", folder / "run", "--mask", folder / "mask.mrc")
+    options = "--mask", folder / "mask.mrc", "--poses", "keep"
+    done = command("classify3d", made.star, "-o", folder / "run", *options)
     return folder / "run", done.stdout
 
 

@@ -18,7 +18,12 @@ def test_every_label_in_the_code_and_manual_is_one_of_relions(relion):
     root = Path(__file__).parents[2]
     pages = [*root.glob("src/**/*.py"), *root.glob("src/**/*.html"), *root.glob("docs/*.md")]
     ours = {one for page in pages for one in re.findall(r"\brln[A-Z]\w+", page.read_text("utf-8"))}
-    from_version_4 = {"rlnTomoName", "rlnTomoParticleName", "rlnTomoVisibleFrames"}
+    from_version_4 = {
+        "rlnPipeLineNodeTypeLabel",
+        "rlnTomoName",
+        "rlnTomoParticleName",
+        "rlnTomoVisibleFrames",
+    }
     only_read = {"rlnCtfDataAreCtfPhaseFlipped"}  # from the runs of our version 0.1.0
     assert len(ours) > 40
     assert ours - set(re.findall(r"rln\w+", listing)) <= from_version_4 | only_read

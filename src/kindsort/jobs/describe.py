@@ -18,7 +18,7 @@ from kindsort.particles.data.images import StackImages
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.io.read import ParticlesArg, read_particles
 from kindsort.particles.io.values import Values
-from kindsort.particles.preprocess.survey import survey_of
+from kindsort.particles.preprocess.survey import contrast_sign
 
 _SAMPLE_PIXELS = 2**24
 _LISTED_STACKS = 5
@@ -89,10 +89,8 @@ def describe(
 def _contrast(particles: ParticleSet, threads: int | None) -> str:
     size = min(len(particles), max(200, _SAMPLE_PIXELS // particles.box**2))
     sample = particles[np.linspace(0, len(particles) - 1, size).astype(int)]
-    # Without a pixel size the CTF cannot be evaluated, and the sign does not need it.
-    sample = replace(sample, ctf=None)
     with Engine(threads) as engine:
-        sign = survey_of(engine, sample, None, usual_sign=0).sign
+        sign = contrast_sign(engine, sample)
     return {1: "bright", -1: "dark", 0: "unknown"}[sign]
 
 

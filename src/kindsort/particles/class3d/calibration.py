@@ -13,7 +13,7 @@ from kindsort.engine.device_arrays import namespace
 from kindsort.learn.shrinkage import shrunk_means
 from kindsort.particles.class3d import passes, tuning
 from kindsort.particles.class3d.chunks import Band, Chunk, PreparedSet
-from kindsort.particles.class3d.comparison import Comparison, rings
+from kindsort.particles.class3d.comparison import RingComparison, rings
 from kindsort.particles.class3d.state import ModelState
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.fourier.derivatives import magnification_derivative
@@ -28,7 +28,7 @@ _PARTICLES_FOR_NOISE = 2000
 
 @dataclass(frozen=True)
 class Calibration:
-    """For n particles and the b rings of a `Comparison`."""
+    """For n particles and the b rings of a `RingComparison`."""
 
     knots: tuple[float, ...]
     gains: np.ndarray
@@ -65,7 +65,7 @@ def micrographs_of(particles: ParticleSet) -> np.ndarray:
 
 
 def measure_calibration(
-    prepared: PreparedSet, state: ModelState, comparison: Comparison, trusted: np.ndarray
+    prepared: PreparedSet, state: ModelState, comparison: RingComparison, trusted: np.ndarray
 ) -> Calibration:
     """From the (n,) `trusted` particles, for all."""
     particles, knots = prepared.particles, tuple(comparison.knots)

@@ -19,7 +19,7 @@ _SAMPLES_IN_CACHE = 2**16
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RingComparison:
     """(b, n) sums over b overlapping rings, in units of the noise on the molecule."""
 
     cross: np.ndarray
@@ -56,7 +56,7 @@ def compare(
     trusted: np.ndarray,
     excess: np.ndarray,
     region: np.ndarray | None = None,
-) -> Comparison:
+) -> RingComparison:
     """The maps are made of the (n,) `trusted` particles, at the state's corrected poses.
 
     `excess` is from `noise.noise_excess`. A `region` on the state's grid masks the maps.
@@ -76,10 +76,10 @@ def compare(
     cross, norm, power = data.join(_ring_sums, poses, members, knots=tuple(knots), **shared)
     sizes = rings(grid.box, max_shell, tuple(knots)).sum(0)
     detail = cycles >= min(tuning.DETAIL_CYCLES, cycles[-1])
-    raw = Comparison(cross, norm, power, sizes, knots, detail, np.ones(len(prepared)))
+    raw = RingComparison(cross, norm, power, sizes, knots, detail, np.ones(len(prepared)))
     noise = np.maximum(np.median(raw.residuals[:, trusted], 1), 1e-9)[:, None]
     noise = noise * excess
-    return Comparison(cross / noise, norm / noise, power / noise, sizes, knots, detail, excess)
+    return RingComparison(cross / noise, norm / noise, power / noise, sizes, knots, detail, excess)
 
 
 @cache

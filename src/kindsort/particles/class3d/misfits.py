@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from kindsort.learn.shrinkage import shrunk_means
 from kindsort.particles.class3d import tuning
-from kindsort.particles.class3d.comparison import Comparison
+from kindsort.particles.class3d.comparison import RingComparison
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Misfits:
 
 
 def find_misfits(
-    comparison: Comparison, micrographs: np.ndarray, *, may_be_part: bool = False
+    comparison: RingComparison, micrographs: np.ndarray, *, may_be_part: bool = False
 ) -> Misfits:
     """`micrographs` (n,) label the images that share one contrast.
 

@@ -44,7 +44,7 @@ _IMAGING_VARIES = (
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundComponents:
     """A scored state with at least one component, and what the search made of it."""
 
     scored: Scored
@@ -161,7 +161,7 @@ def verify_coordinates(
     scored = _widened(
         data, scored, min(state.outline.shell(tuning.WORKING_CYCLES), prepared.max_shell)
     )
-    found = _replicated(prepared, Found(scored, strong_components(scored.statistics)))
+    found = _replicated(prepared, FoundComponents(scored, strong_components(scored.statistics)))
     selection = found.selection if found.real else ModelSelection("undecided", 1, [], _NO_REPEAT)
     if not found.real:
         return selection, np.full((classes, len(data)), 1 / classes)
@@ -174,7 +174,7 @@ def _find_components(
     region: Callable[[ModelState], np.ndarray] | None,
     working: int,
     seed: int,
-) -> Found:
+) -> FoundComponents:
     """Search and refine in turn, since strong components hide weak ones, and end at the `working`
     shell. If none counts, what is left of the best guesses is kept, whether or not one holds up."""
     data, image_ids = prepared.data, prepared.particles.image_ids
@@ -188,7 +188,7 @@ def _find_components(
             break
     else:
         scored, held_up = _trial(data, state.with_guesses(search.guesses), 0)
-        return Found(
+        return FoundComponents(
             scored, int(held_up and strong_components(scored.statistics) > 0), search.spectra
         )
     untried = None
@@ -206,10 +206,12 @@ def _find_components(
     scored = refine(data, state.with_max_shell(working) if working > state.max_shell else state)
     real = min(strong_components(scored.statistics), search.counted)
     log.info("Components' strengths: %s; %d are real", scored.strengths.round(2), real)
-    return Found(scored, real, search.spectra, untried)
+    return FoundComponents(scored, real, search.spectra, untried)
 
 
-def _presence(prepared: PreparedSet, state: ModelState, working: int, seed: int) -> Found | None:
+def _presence(
+    prepared: PreparedSet, state: ModelState, working: int, seed: int
+) -> FoundComponents | None:
     """The components with contrast held near one, if they show that what seemed to be varying
     contrast is separate states."""
     present = None
@@ -227,17 +229,19 @@ def _presence(prepared: PreparedSet, state: ModelState, working: int, seed: int)
     return present
 
 
-def _with_weak_component(data: HeldChunks, found: Found, classes: int | None) -> Found:
+def _with_weak_component(
+    data: HeldChunks, found: FoundComponents, classes: int | None
+) -> FoundComponents:
     """With one more component if an untried one holds up, unless enough classes show already."""
     if found.untried and (not classes or classes > found.selection.separate_states):
         scored, held_up = _trial(data, found.untried, found.real)
         if held_up:
             scored = _widened(data, scored, found.scored.state.max_shell)
-            return Found(scored, found.real + 1, found.eigenvalues)
+            return FoundComponents(scored, found.real + 1, found.eigenvalues)
     return found
 
 
-def _may_be_imaging(prepared: PreparedSet, found: Found) -> bool:
+def _may_be_imaging(prepared: PreparedSet, found: FoundComponents) -> bool:
     # A lone part's absence is a change of the whole map too.
     if not found.real or found.scored.state.nuisances.fixed_contrast_variance:
         return False
@@ -266,7 +270,7 @@ def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, bool
         state = update_coordinates(scored)
 
 
-def _replicated(prepared: PreparedSet, found: Found) -> Found:
+def _replicated(prepared: PreparedSet, found: FoundComponents) -> FoundComponents:
     """With only the components that repeat in independent halves of the particles."""
     if not found.real:
         return found
@@ -277,8 +281,8 @@ def _replicated(prepared: PreparedSet, found: Found) -> Found:
     if len(directions) == found.real:
         return found
     if not len(directions):
-        return Found(found.scored, 0, found.eigenvalues)
-    return Found(
+        return FoundComponents(found.scored, 0, found.eigenvalues)
+    return FoundComponents(
         refine(prepared.data, state.within(directions)), len(directions), found.eigenvalues
     )
 
@@ -324,7 +328,8 @@ def _polished(
         posterior = _calibrated_posterior(scored.statistics, before)
         confidence = posterior.probabilities.max(0).mean()
         log.info("Polished to shell %d: expected error %.4f", state.max_shell, 1 - confidence)
-        if confidence - before.max(0).mean() < tuning.SETTLED:
+        learning = len(data) < tuning.SMALL_SET and 1 - confidence > 10 * tuning.SETTLED
+        if not learning and confidence - before.max(0).mean() < tuning.SETTLED:
             break
     return scored, posterior
 

@@ -130,6 +130,8 @@ VERIFYING_ROUNDS = 3
 # The last rounds.
 MOST_POLISHES, SETTLED = 5, 0.003
 """Rounds end when the expected error falls by less than this, which a user would not notice."""
+SMALL_SET = 2000
+"""With fewer particles rounds are cheap, and go on helping after the expected error is steady."""
 NOISE_AS_MODELLED = 0.97
 """Scatter within the classes above this share of the modelled noise changes no probability."""
 SMALLEST_CLASS = 10

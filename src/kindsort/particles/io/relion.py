@@ -112,7 +112,7 @@ def particles_of(
         cause = "it gives no pixel size"
         cause += ", only that of the micrographs" * values.has("rlnMicrographPixelSize")
         _note(InputError(star.source, cause, "Add --pixel-size"), missing)
-    # The coarsest grid is the one that every image can fill.
+    # The coarsest pixel and the narrowest field are what every image can fill.
     common = None if pixel_sizes is None else float(pixel_sizes.max())
     zoom = np.ones(values.count) if pixel_sizes is None else pixel_sizes / pixel_sizes.max()
     if values.has(ORIGINS[0]) and not values.origins_lack_scale:
@@ -132,7 +132,7 @@ def particles_of(
     return ParticleSet(
         source=star.source,
         images=(
-            StackImages(stacks, stack, index, zoom, stacks[stack[zoom.argmax()]].width)
+            StackImages(stacks, stack, index, zoom, int((boxes * zoom).min() + 0.5))
             if images is None
             else images
         ),

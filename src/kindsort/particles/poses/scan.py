@@ -84,7 +84,7 @@ def slices_of(
     return values
 
 
-class Table(NamedTuple):
+class ScoreTable(NamedTuple):
     """n images against N orientations, each at its best shift and the better half turn."""
 
     scores: np.ndarray
@@ -108,7 +108,7 @@ class Table(NamedTuple):
 
 def tables(
     images: Images, templates: Templates, shifts_pixels: np.ndarray, priors: Priors
-) -> Iterator[Table]:
+) -> Iterator[ScoreTable]:
     """The tables of a few images at a time. Each overwrites the last."""
     disc, xp = half_disc(templates.box, templates.max_shell), namespace(images.values)
     values, ctf, _ = images.rows(slice(None), disc)
@@ -131,7 +131,7 @@ def tables(
         np.add(np.abs(odd, out=both), even, out=both)
         even, odd, both = (part.reshape(-1, shifts, count) for part in (even, odd, both))
         scores = priors.scores(both.max(1), transfers[rows] @ constant(xp, templates.powers))
-        yield Table(on_host(scores), even, odd, templates.rotations, shifts_pixels)
+        yield ScoreTable(on_host(scores), even, odd, templates.rotations, shifts_pixels)
 
 
 def candidates(

@@ -58,6 +58,20 @@ def survey_of(
     )
 
 
+def contrast_sign(engine: Engine, particles: ParticleSet) -> int:
+    """1 for bright particles, -1 for dark ones, and 0 if these few images cannot tell."""
+    # Without a pixel size the CTF cannot be evaluated, and the sign does not need it.
+    sign = survey_of(engine, replace(particles, ctf=None), None, usual_sign=0).sign
+    if sign or len(particles) <= 4:
+        return sign
+    # Too few for a radial profile may still have a clear middle.
+    images, distance = particles.read(), distance_from_centre(particles.box, 2) / particles.box
+    excess = images[:, distance < 0.25].mean(1) - images[:, distance > 0.4].mean(1)
+    return int(
+        np.sign(excess.mean()) * (abs(excess.mean()) * len(images) ** 0.5 > 6 * excess.std())
+    )
+
+
 def thin_rings(disc: Disc) -> tuple[np.ndarray, np.ndarray]:
     """The radii of rings across which the CTF hardly changes, and each sample's ring."""
     return np.unique(np.rint(4 * np.hypot(disc.kx, disc.ky)) / 4, return_inverse=True)

@@ -15,7 +15,7 @@ _ITERATIONS = 6
 _STEP_RADIANS, _LONGEST_STEP_RADIANS = 0.01, 0.1
 
 
-class Refinement:
+class SimulatedRefinement:
     """Fits poses against one (box, box, box) map, with the CTFs that the table gives."""
 
     def __init__(self, volume: np.ndarray, pixel_size_angstrom: float, seed: int) -> None:

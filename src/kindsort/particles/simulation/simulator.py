@@ -12,7 +12,7 @@ from kindsort.particles.simulation.blemishes import blemish_names, blemished
 from kindsort.particles.simulation.experiment import Experiment
 from kindsort.particles.simulation.fields import Fields
 from kindsort.particles.simulation.phantoms import WIDTH_ANGSTROM
-from kindsort.particles.simulation.refinement import Refinement
+from kindsort.particles.simulation.refinement import SimulatedRefinement
 from kindsort.particles.simulation.tables import given_table
 
 
@@ -41,7 +41,7 @@ class Simulator:
         if refine_poses or truth.junk.any() or truth.strays.any():
             shares = np.bincount(truth.states, minlength=len(maps)) / len(truth)
             mean = sum(share * one for share, one in zip(shares.tolist(), maps, strict=True))
-            self._refinement = Refinement(np.asarray(mean), pixel_size_angstrom, seed)
+            self._refinement = SimulatedRefinement(np.asarray(mean), pixel_size_angstrom, seed)
 
     def chunk(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(n, box, box) images, with the (n, 3) angles and (n, 2) origins to give for them."""

@@ -1,6 +1,6 @@
 """What a sample of the images says of their size, contrast and noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np

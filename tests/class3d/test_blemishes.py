@@ -152,3 +152,11 @@ def test_declared_magnification_is_applied_to_the_maps(imaged):
         for one in (particles, declared)
     )
     assert 1 - corrected < (1 - plain) / 2
+
+
+def test_contrast_that_is_inverted_within_a_group_is_undecided(imaged):
+    particles, _ = imaged(ONE, 600, 1.0, pixel_size_angstrom=5.0)
+    particles.images[::3] *= -1
+    states = kindsort.classify3d(particles, poses="keep")
+    assert states.kind == "undecided"
+    assert "inverted contrast" in states.verdict

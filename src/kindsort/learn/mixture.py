@@ -24,7 +24,7 @@ def solve_each(matrices: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.
         for row in range(q):
             if row != k:
                 work[row, k + 1 :] -= work[row, k] * work[k, k + 1 :]
-    return work[:, q:], np.log(work[np.arange(q), np.arange(q)]).sum(0)
+    return work[:, q:], np.log(np.abs(work[np.arange(q), np.arange(q)]) + 1e-300).sum(0)
 
 
 @dataclass(frozen=True)

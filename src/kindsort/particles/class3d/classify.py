@@ -43,7 +43,7 @@ def classify(
     fixed_shell = round(asked) if asked and not published else None
     screened, consensus = _consensus(engine, particles, settings, max_shell, fixed_shell)
     fixed_shell = fixed_shell and min(fixed_shell, screened.usable.max_shell)
-    moved = False
+    moved, refines = False, refines and not screened.doubt
     if refines:
         with engine.stage("Searching for the misfits' poses", 4):
             strays, found = found_strays(screened, consensus)

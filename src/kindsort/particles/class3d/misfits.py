@@ -100,6 +100,7 @@ def _two_peaks(
     `noise` is each value's variance. The lower peak's place, and both widths, are in units of the
     upper one's place.
     """
+    values = np.maximum(values, -2 * np.sqrt(noise))  # an inverted image is junk like any other
     top = max(float(np.quantile(values, 0.8)), 1e-3)
     typical, low, share = np.full(len(values), top), 0.2, 0.2
     widths = np.array([0.15, 0.12])

@@ -29,7 +29,7 @@ def inverted_images(prepared: PreparedSet) -> np.ndarray:
     band = Band.flat(prepared.particles.box, min(_COARSE_SHELL, prepared.max_shell))
     grid = Grid.for_band(band.box, band.max_shell, 1.5)
     maps = direct_maps(prepared.data, grid, band, largest[None])
-    cross, _ = _products(prepared.data, grid, maps.band, maps.filtered(0), negative_lobes=False)
+    cross, _ = _products(prepared.data, grid, maps.band, maps.filtered(0))
     # Signs alone are summed, so that a few strong contaminants cannot turn a group.
     votes = np.bincount(groups, np.sign(cross)) / np.sqrt(np.maximum(np.bincount(groups), 1))
     log.info("The optics groups' contrast, in deviations from chance: %s", votes.round(1))
@@ -57,25 +57,21 @@ def pose_significance(prepared: PreparedSet, maps: DirectMaps) -> float:
     return significance
 
 
-def misflipped_images(prepared: PreparedSet, maps: DirectMaps) -> np.ndarray:
-    """(n,) whether each image's phases are flipped though its table says not, or the reverse.
-
-    The `positive_lobe_maps` say what the images should hold where the CTF is negative.
-    """
+def opposite_images(prepared: PreparedSet, maps: DirectMaps, lobes: int) -> np.ndarray:
+    """(n,) whether each image is the opposite of the `positive_lobe_maps` where the CTF has the
+    sign of `lobes`. In negative lobes alone, that is phase flipping which the table gets wrong."""
     groups, volume = prepared.particles.optics_groups, (maps.filtered(0) + maps.filtered(1)) / 2
-    if prepared.particles.ctf is None:
-        return np.zeros(len(prepared), bool)
-    cross, norm = _products(prepared.data, maps.grid, maps.band, volume, negative_lobes=True)
+    cross, norm = _products(prepared.data, maps.grid, maps.band, volume, lobes)
     lengths = np.sqrt(norm + 1e-30)
     scores = cross / lengths
     # The map is filtered, so the scale between it and the images has to be measured.
     scale = np.sqrt(max((scores**2 - 1) @ (norm > 0), 0) / (norm.sum() + 1e-30))
-    wrong = np.zeros(len(prepared), bool)
+    opposite = np.zeros(len(prepared), bool)
     for group in np.unique(groups):
         rows = np.flatnonzero(groups == group)
-        wrong[rows] = _negative(scores[rows], scale * lengths[rows])
-    log.info("%d images have the wrong signs where the CTF is negative", wrong.sum())
-    return wrong
+        opposite[rows] = _negative(scores[rows], scale * lengths[rows])
+    log.info("%d images are opposite to the map where the CTF is %+d", opposite.sum(), lobes)
+    return opposite
 
 
 def _negative(scores: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -95,20 +91,22 @@ def _negative(scores: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 
 def _products(
-    data: HeldChunks, grid: Grid, band: Band, volume: np.ndarray, *, negative_lobes: bool
+    data: HeldChunks, grid: Grid, band: Band, volume: np.ndarray, lobes: int = 0
 ) -> np.ndarray:
-    """(2, n) each image times its slice of the volume, and that slice's squared length."""
+    """(2, n) each image times its slice of the volume, and that slice's squared length; only where
+    the CTF has the sign of `lobes`, unless that is zero."""
     volumes = interleaved([projectable(grid, volume)])
-    shared = {"band": band, "grid": grid, "volumes": volumes, "negative_lobes": negative_lobes}
-    return data.join(_cross_and_norm, **shared).astype(float)
+    return data.join(_cross_and_norm, band=band, grid=grid, volumes=volumes, lobes=lobes).astype(
+        float
+    )
 
 
 def _cross_and_norm(
-    chunk: Chunk, *, band: Band, grid: Grid, volumes: np.ndarray, negative_lobes: bool
+    chunk: Chunk, *, band: Band, grid: Grid, volumes: np.ndarray, lobes: int
 ) -> np.ndarray:
     slices = band.slices(chunk, uncorrected(len(chunk.values)))
-    if negative_lobes:
-        slices = replace(slices, ctf=np.minimum(slices.ctf, 0))
+    if lobes:
+        slices = replace(slices, ctf=(np.maximum if lobes > 0 else np.minimum)(slices.ctf, 0))
     return slices.inner_products(grid, volumes)[:, [0, 4], 4].T
 
 

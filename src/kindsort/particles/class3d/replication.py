@@ -16,6 +16,7 @@ from kindsort.particles.class3d.calibration import micrographs_of
 from kindsort.particles.class3d.chunks import PreparedSet
 from kindsort.particles.class3d.nuisance import eliminate
 from kindsort.particles.class3d.state import ModelState
+from kindsort.particles.class3d.terms import CONTRAST
 from kindsort.particles.class3d.updates import (
     refine,
     score_as_strangers,
@@ -66,7 +67,9 @@ def _tested(prepared: PreparedSet, state: ModelState, used: np.ndarray) -> np.nd
         "Strengths in the other half of %d particles: %s +- %s",
         *(used.sum(), strengths.round(2), errors.round(2)),
     )
-    repeats = strengths > np.maximum(tuning.REPEATS_ABOVE * errors, tuning.LEAST_REPEATED_STRENGTH)
+    signal = state.nuisances.information[CONTRAST]
+    least = max(tuning.LEAST_REPEATED_STRENGTH, tuning.LEAST_SHARE_OF_SIGNAL * signal)
+    repeats = strengths > np.maximum(tuning.REPEATS_ABOVE * errors, least)
     directions = np.vstack([test.directions[:q][repeats] for test in tests])
     return np.linalg.svd(directions)[2][: repeats.sum()]
 

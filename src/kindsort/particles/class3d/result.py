@@ -187,7 +187,8 @@ class States:
     def smallest_part(self) -> float:
         """The share of the molecule whose absence from half of the particles would have shown."""
         images = len(np.unique(self.particles.image_ids[self.screening.originals[self.kept]]))
-        strength = max(tuning.DETECTED_ABOVE / np.sqrt(images), 2 * tuning.LEAST_REPEATED_STRENGTH)
+        strength = max(tuning.DETECTED_ABOVE / np.sqrt(images), 3 * tuning.LEAST_REPEATED_STRENGTH)
+        strength = max(strength, 2 * tuning.LEAST_SHARE_OF_SIGNAL * self.screening.detail)
         return float(min(4 * strength / max(self.screening.detail, 1e-9), 1))
 
     @cached_property

@@ -15,7 +15,7 @@ from kindsort.particles.class3d.noise import unfiltered_shells
 from kindsort.particles.class3d.point_groups import symmetry_setting
 from kindsort.particles.class3d.polarity import (
     inverted_images,
-    misflipped_images,
+    opposite_images,
     pose_significance,
     positive_lobe_maps,
 )
@@ -90,7 +90,13 @@ def screen(engine: Engine, particles: ParticleSet, symmetry: str, max_shell: int
             " each other's, so they are noise, or not the images that the poses were found for",
             "Check that the table names the right stacks, in their original order",
         )
-    if not doubt and (wrong := misflipped_images(usable, maps)).any():
+    wrong = np.zeros(len(usable), bool)
+    if particles.ctf is not None and not doubt:
+        wrong = opposite_images(usable, maps, -1)
+    groups = usable.particles.optics_groups
+    if (np.isin(groups, groups[wrong]) != wrong).any():
+        doubt = _mixed_signs(wrong, opposite_images(usable, maps, +1))
+    elif wrong.any():
         assert particles.ctf is not None
         flipped = particles.ctf.phase_flipped.astype(bool)
         flipped[usable.rows[wrong]] ^= True
@@ -108,6 +114,20 @@ def screen(engine: Engine, particles: ParticleSet, symmetry: str, max_shell: int
             " it was not imposed."
         )
     return Screened(particles, usable, originals, aside, setting, tuple(warnings), doubt)
+
+
+def _mixed_signs(in_negative_lobes: np.ndarray, in_positive_lobes: np.ndarray) -> str:
+    """Within one optics group, single images cannot be told surely enough to correct them."""
+    if in_positive_lobes.any():
+        return (
+            f"about {in_positive_lobes.mean():.0%} of the images have inverted contrast. Extract"
+            " them like the rest, or give them an optics group of their own"
+        )
+    return (
+        f"about {in_negative_lobes.mean():.0%} of the images do not have their CTF's signs, so they"
+        " are phase-flipped unlike the rest, or belong to other rows. Check that the table names"
+        " the right stacks, and give phase-flipped images an optics group of their own"
+    )
 
 
 def require_enough(source: str, count: int, others_are: str) -> None:

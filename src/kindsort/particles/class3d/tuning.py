@@ -104,13 +104,15 @@ MOST_SIZE_PERCENT = 1.5
 # Replication.
 REPLICATION_STRENGTH, FEWEST_FOR_REPLICATION = 3000, 1500
 """A sample in which a component's strength sums to this shows it clearly in each half."""
+LEAST_SHARE_OF_SIGNAL = 0.001
+"""In images with next to no noise, interpolation errors of nearly this share would repeat."""
 MOST_FROM_NOISE = 2
 """Images with thrice the noise that the model has give components of about this strength."""
 REPEATS_ABOVE = 4
 """Standard errors."""
 LEAST_REPEATED_STRENGTH = 0.1
 """Less moves a particle by under a third of its noise, and no model of real images is so exact."""
-DETECTED_ABOVE = 30
+DETECTED_ABOVE = 55
 """Over the root of the number of images, the strength at which planted parts are reliably found."""
 
 # Model selection.

@@ -111,3 +111,20 @@ def test_noise_is_no_molecule_even_with_a_reference(picks):
 def test_options_that_cannot_be_met_are_refused(made, options, message):
     with pytest.raises(kindsort.InputError, match=message):
         kindsort.classify3d(made.star, **options)
+
+
+@pytest.mark.parametrize(
+    ("scores", "shapes", "confirmed"),
+    [
+        ((50, 49, 49), (0, 1, 2), False),
+        ((50, 49, 30), (0, 0, 1), True),
+        ((50, 35, 30), (0, 1, 2), True),
+    ],
+)
+def test_a_references_map_must_be_found_again_or_far_outdo_the_rest(scores, shapes, confirmed):
+    trials = [
+        starts.Trial(None, np.full(4, score), np.eye(3)[[shape] * 4], np.zeros(4), False)
+        for score, shape in zip(scores, shapes, strict=True)
+    ]
+    found = starts._compared(None, trials, references=1)
+    assert found.from_reference and found.confirmed == confirmed

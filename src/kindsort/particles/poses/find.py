@@ -169,11 +169,11 @@ def _remarks(
             "Images cannot tell a molecule from its mirror image, so the maps' hand is arbitrary."
             " --flip-hand gives the other."
         )
-        if starts.agreeing < 2:
-            doubt = (
-                f"no two of {len(starts.agreements) + 1} starts led to the same map, so the poses"
-                " may be wrong. Keep the clear classes of classify2d, or give --reference"
-            )
+    if not starts.confirmed:
+        doubt = (
+            f"the best of {len(starts.agreements) + 1} starting maps was found by no other start"
+            " from nothing, so the poses may be wrong. Keep the clear classes of classify2d"
+        ) + ", or give --reference" * (not had_references)
     uneven = f"views are so uneven that {unseen:.0%} of the map's transform is missing"
     if unseen > _UNSEEN_DOUBT and not doubt:  # then any number of maps fit the same images
         doubt = f"their {uneven}, so the map may be wrong. Add tilted images"

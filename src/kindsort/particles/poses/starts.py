@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 AGREE_ABOVE = 0.8
 DETAIL_CYCLES = 4.0
 """Any lump of the right size matches below this."""
+_FAR_BETTER = 1.1  # junk fits any shape about equally, and a molecule only its own
 _EFFORTS, _STARTS_IN_ROUND, _MOST_TESTED = (1, 1.5, 2.5), 4, 400
 
 
@@ -49,6 +50,8 @@ class Starts:
     """Each other start's median correlation with the best, from the highest down."""
     symmetric_share: float
     """The best score under the symmetry, over the best without it."""
+    confirmed: bool
+    """A start from nothing found this map too, or it is a reference's and far outdoes them."""
 
     @property
     def agreeing(self) -> int:
@@ -57,7 +60,7 @@ class Starts:
 
 
 def best_start(engine: Engine, starter: Starter, references: list[np.ndarray], seed: int) -> Starts:
-    """Rounds of starts, until two agree. Those from `references` compete with the others."""
+    """Rounds of starts, until the best is confirmed. Those from `references` compete too."""
     disc, count = half_disc(starter.grid.box, starter.max_shell), len(starter.images.values)
     order = np.random.default_rng(seed).permutation(count)
     tested, rest = np.split(order, [min(_MOST_TESTED, count // 4)])
@@ -71,7 +74,7 @@ def best_start(engine: Engine, starter: Starter, references: list[np.ndarray], s
         numbers = range(len(trials), len(trials) + len(given))
         trials += engine.map(_trial, numbers, given, seed=seed, effort=effort, **shared)
         starts = _compared(starter.grid, trials, len(references))
-        if starts.agreeing > 1 or starts.from_reference:
+        if starts.confirmed:
             break
     return starts
 
@@ -94,9 +97,12 @@ def _compared(grid: Grid, trials: list[Trial], references: int) -> Starts:
     log.info("Starts score %s and agree by %s", totals.round(1), agreements(best).round(2))
     others = np.sort(np.delete(agreements(best), best))[::-1]
     in_frame = best < references and not trials[best].moved
-    return Starts(
-        grid, trials[best].start, best < references, in_frame, others, float(min(share, 1))
-    )
+    unbiased = np.setdiff1d(np.arange(references, len(trials)), best)
+    confirmed = bool((agreements(best)[unbiased] > AGREE_ABOVE).any())
+    if best < references:
+        confirmed |= bool(totals[best] > _FAR_BETTER * totals[unbiased].max())
+    start, share = trials[best].start, float(min(share, 1))
+    return Starts(grid, start, best < references, in_frame, others, share, confirmed)
 
 
 def _trial(

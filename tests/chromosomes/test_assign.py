@@ -59,7 +59,7 @@ def test_a_swap_is_doubtful_for_the_chromosomes_but_not_the_karyotype():
 
 def test_a_doubtful_sex_chromosome_flags_the_cell():
     _, karyotype, reasons = conclude(scores_for(MALE, nudges=[(45, X, 11)]))
-    assert (karyotype, reasons) == ("46,XY", ["it could also be 46,XX"])
+    assert (karyotype, [one.what for one in reasons]) == ("46,XY", ["it could also be 46,XX"])
 
 
 def test_a_strange_extra_object_is_no_confident_gain():
@@ -70,7 +70,7 @@ def test_objects_that_fit_no_cell_get_no_karyotype():
     for scores in (scores_for([5] * 46), scores_for(MALE, 0.5), scores_for(MALE, unlikeness=2)):
         _, karyotype, reasons = conclude(scores)
         assert not karyotype
-        assert "do not look like" in reasons[0]
+        assert "do not look like" in reasons[0].what
 
 
 @pytest.mark.parametrize(("seed", "complete"), list(product(range(8), (True, False))))

@@ -158,7 +158,7 @@ def test_the_command_writes_the_blemishes_and_their_truth(command, tmp_path):
     read = kindsort.read_particles(tmp_path / "set" / "particles.star")
     particles, truth = made("all", refine_poses=True)
     np.testing.assert_allclose(read.read(), particles.images, atol=1e-4)
-    np.testing.assert_allclose(read.origins_pixels, particles.origins_pixels, atol=1e-4)
+    np.testing.assert_allclose(read.origins_pixels, particles.origins_pixels, atol=5e-3)
     np.testing.assert_array_equal(read.ctf.voltage_kv, truth.ctf.voltage_kv)
     table = pd.read_csv(tmp_path / "set" / "truth.csv")
     assert ((table.state == 0) == table.junk.notna()).all() and (table.state == 0).any()

@@ -1,6 +1,7 @@
 """What RELION expects of an External job: exit markers, a way to abort, and output nodes."""
 
 import _thread
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,6 +33,8 @@ def exit_markers(job: Path) -> Iterator[None]:
                 return
         _thread.interrupt_main()
 
+    # RELION starts its jobs in the background, where the shell has them ignore interrupts.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         Thread(target=watch, daemon=True).start()
         yield
@@ -41,6 +44,7 @@ def exit_markers(job: Path) -> Iterator[None]:
         raise
     finally:
         ended.set()
+        signal.signal(signal.SIGINT, usual)
         abort.unlink(missing_ok=True)
         (job / f"RELION_JOB_EXIT_{outcome}").touch()
 

@@ -18,6 +18,8 @@ _COARSE_SHELL = 8
 _LOBE_SHELL = 24
 _SAMPLE = 2000
 _LEAST_SHARE, _LEAST_LOG_ODDS = 0.1, 20
+_CLEAR_ABOVE = 1.0  # deviations; below it, junk's long tails would pass for opposite images
+_DEVIATIONS = 4
 
 
 def inverted_images(prepared: PreparedSet) -> np.ndarray:
@@ -33,7 +35,7 @@ def inverted_images(prepared: PreparedSet) -> np.ndarray:
     # Signs alone are summed, so that a few strong contaminants cannot turn a group.
     votes = np.bincount(groups, np.sign(cross)) / np.sqrt(np.maximum(np.bincount(groups), 1))
     log.info("The optics groups' contrast, in deviations from chance: %s", votes.round(1))
-    return votes[groups] < -4
+    return votes[groups] < -_DEVIATIONS
 
 
 def positive_lobe_maps(prepared: PreparedSet) -> DirectMaps:
@@ -63,31 +65,41 @@ def opposite_images(prepared: PreparedSet, maps: DirectMaps, lobes: int) -> np.n
     groups, volume = prepared.particles.optics_groups, (maps.filtered(0) + maps.filtered(1)) / 2
     cross, norm = _products(prepared.data, maps.grid, maps.band, volume, lobes)
     lengths = np.sqrt(norm + 1e-30)
-    scores = cross / lengths
-    # The map is filtered, so the scale between it and the images has to be measured.
-    scale = np.sqrt(max((scores**2 - 1) @ (norm > 0), 0) / (norm.sum() + 1e-30))
     opposite = np.zeros(len(prepared), bool)
     for group in np.unique(groups):
         rows = np.flatnonzero(groups == group)
-        opposite[rows] = _negative(scores[rows], scale * lengths[rows])
+        opposite[rows] = _negative(cross[rows] / lengths[rows], lengths[rows])
     log.info("%d images are opposite to the map where the CTF is %+d", opposite.sum(), lobes)
     return opposite
 
 
-def _negative(scores: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Which of (n,) scores of unit noise lie about -`expected`, and not +`expected` or zero."""
-    centres = np.array([1, 0, -1])[:, None] * expected
-    variances = 1 + (0.3 * expected) ** 2  # contrast varies
-    likelihoods = np.exp(-np.minimum((scores - centres) ** 2 / variances / 2, 10))
-    weights = np.full(3, 1 / 3)
+def _negative(scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Which of (n,) scores lie about minus a multiple of their `lengths`, not plus it or zero."""
+    joint, weights, clearness = _fitted_signs(scores, lengths, (1, 0, -1))
+    if min(weights[0], weights[2]) > _LEAST_SHARE and clearness > _CLEAR_ABOVE:
+        one_sided = (_fitted_signs(scores, lengths, (sign, 0))[0].sum(0) for sign in (1, -1))
+        if min(np.log(joint.sum(0) / other).sum() for other in one_sided) > _LEAST_LOG_ODDS:
+            return joint[2] > joint[0]
+    products = scores * lengths
+    return np.full(len(scores), products.sum() < -_DEVIATIONS * np.linalg.norm(products))
+
+
+def _fitted_signs(
+    scores: np.ndarray, lengths: np.ndarray, signs: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """EM for scores = sign * scale * length + noise. The map is filtered and the groups' noise
+    differs, so both scales are fitted. Returns the (signs, n) joint densities, the signs' weights,
+    and a typical score's expected size over the noise."""
+    shapes, weights = np.outer(signs, lengths), np.full(len(signs), 1 / len(signs))
+    variance = np.mean(scores**2) / 2 + 1e-30
+    scale = np.sqrt(variance / np.mean(lengths**2))
     for _ in range(30):
-        joint = weights[:, None] * likelihoods
-        weights = (joint / joint.sum(0)).mean(1)
-    without = (weights[0] + weights[2]) * likelihoods[0] + weights[1] * likelihoods[1]
-    positive, _, negative = weights
-    if negative < _LEAST_SHARE or np.log(joint.sum(0) / without).sum() < _LEAST_LOG_ODDS:
-        return np.zeros(len(scores), bool)
-    return (joint[2] > joint[0]) | (positive < _LEAST_SHARE * negative)
+        squares = (scores - scale * shapes) ** 2
+        joint = weights[:, None] * np.exp(-np.minimum(squares / variance / 2, 10)) / variance**0.5
+        members = joint / joint.sum(0)
+        weights, variance = members.mean(1), np.vdot(members, squares) / len(scores) + 1e-30
+        scale = max(np.sum(members * shapes * scores) / (np.vdot(members, shapes**2) + 1e-30), 0)
+    return joint, weights, float(scale * np.median(lengths) / variance**0.5)
 
 
 def _products(

@@ -25,6 +25,8 @@ from kindsort.particles.data.particle_set import ParticleSet
 
 log = logging.getLogger(__name__)
 
+_SAMPLE = 2000
+
 
 @dataclass(frozen=True)
 class Screened:
@@ -90,12 +92,21 @@ def screen(engine: Engine, particles: ParticleSet, symmetry: str, max_shell: int
             " each other's, so they are noise, or not the images that the poses were found for",
             "Check that the table names the right stacks, in their original order",
         )
-    wrong = np.zeros(len(usable), bool)
+    wrong, groups = np.zeros(len(usable), bool), usable.particles.optics_groups
+    if (inverted := opposite_images(usable.subset(usable.sampled(_SAMPLE)), maps, +1)).any():
+        doubt = doubt or (
+            f"about {inverted.mean():.0%} of the images have inverted contrast. Extract them like"
+            " the rest, or give them an optics group of their own"
+        )
     if particles.ctf is not None and not doubt:
         wrong = opposite_images(usable, maps, -1)
-    groups = usable.particles.optics_groups
     if (np.isin(groups, groups[wrong]) != wrong).any():
-        doubt = _mixed_signs(wrong, opposite_images(usable, maps, +1))
+        # Single images cannot be told surely enough to correct them.
+        doubt = (
+            f"about {wrong.mean():.0%} of the images do not have their CTF's signs, so they are"
+            " phase-flipped unlike the rest, or belong to other rows. Check that the table names"
+            " the right stacks, and give phase-flipped images an optics group of their own"
+        )
     elif wrong.any():
         assert particles.ctf is not None
         flipped = particles.ctf.phase_flipped.astype(bool)
@@ -114,20 +125,6 @@ def screen(engine: Engine, particles: ParticleSet, symmetry: str, max_shell: int
             " it was not imposed."
         )
     return Screened(particles, usable, originals, aside, setting, tuple(warnings), doubt)
-
-
-def _mixed_signs(in_negative_lobes: np.ndarray, in_positive_lobes: np.ndarray) -> str:
-    """Within one optics group, single images cannot be told surely enough to correct them."""
-    if in_positive_lobes.any():
-        return (
-            f"about {in_positive_lobes.mean():.0%} of the images have inverted contrast. Extract"
-            " them like the rest, or give them an optics group of their own"
-        )
-    return (
-        f"about {in_negative_lobes.mean():.0%} of the images do not have their CTF's signs, so they"
-        " are phase-flipped unlike the rest, or belong to other rows. Check that the table names"
-        " the right stacks, and give phase-flipped images an optics group of their own"
-    )
 
 
 def require_enough(source: str, count: int, others_are: str) -> None:

@@ -92,9 +92,11 @@ class PreparedSet:
         """
         return np.eye(2)[:, (self._lots() * 2**20).astype(int) % 2]
 
-    def sampled(self, count: float | np.ndarray) -> np.ndarray:
+    def sampled(self, count: float, from_each_group: int = 0) -> np.ndarray:
         """(n,) booleans that draw about this many rows at random, keeping an image's together."""
-        return self._lots() * len(self) < count
+        groups = self.particles.optics_groups
+        odds = np.maximum(count / len(self), from_each_group / np.bincount(groups)[groups])
+        return self._lots() < odds
 
     def _lots(self) -> np.ndarray:
         # A common seed might be the very one that made a simulated set's groups or states.

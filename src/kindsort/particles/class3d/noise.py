@@ -40,11 +40,7 @@ def noise_excess(prepared: PreparedSet, state: ModelState) -> np.ndarray:
     the mean, while every score depends on the noise where the molecule is.
     """
     groups = prepared.particles.optics_groups
-    chosen = prepared.sampled(
-        np.maximum(
-            _SAMPLE_FOR_EXCESS, _LEAST_FROM_GROUP * len(groups) / np.bincount(groups)[groups]
-        )
-    )
+    chosen = prepared.sampled(_SAMPLE_FOR_EXCESS, _LEAST_FROM_GROUP)
     left = residuals(prepared.subset(chosen).data, state[chosen], state.max_shell)
     ratios = left.join(
         _inside_over_whole,

@@ -44,13 +44,14 @@ def repeated_directions(
 ) -> np.ndarray:
     """(r, q) orthonormal combinations of the state's q coordinates that repeat.
 
-    Components with high (q,) `strengths` are first tested on a sample.
+    Components with high (q,) `strengths` are first tested on a sample, at a coarse limit.
     """
     if (weak := strengths < tuning.MOST_FROM_NOISE).any():
         state = _with_noise_measured(prepared, state, weak)
     enough = max(tuning.REPLICATION_STRENGTH / strengths.min(), tuning.FEWEST_FOR_REPLICATION)
     if 2 * enough < len(prepared):
-        directions = _tested(prepared, state, prepared.sampled(enough))
+        coarse = min(state.outline.shell(tuning.SEARCH_CYCLES), state.max_shell)
+        directions = _tested(prepared, state.with_max_shell(coarse), prepared.sampled(enough))
         if len(directions) == len(state.coordinates):
             return directions
     return _tested(prepared, state, np.ones(len(prepared), bool))

@@ -93,12 +93,13 @@ def screen(engine: Engine, particles: ParticleSet, symmetry: str, max_shell: int
             "Check that the table names the right stacks, in their original order",
         )
     wrong, groups = np.zeros(len(usable), bool), usable.particles.optics_groups
-    if (inverted := opposite_images(usable.subset(usable.sampled(_SAMPLE)), maps, +1)).any():
+    sample = usable.subset(usable.sampled(_SAMPLE, _SAMPLE // 4))
+    if (inverted := opposite_images(sample, maps, +1)).any():
         doubt = doubt or (
             f"about {inverted.mean():.0%} of the images have inverted contrast. Extract them like"
             " the rest, or give them an optics group of their own"
         )
-    if particles.ctf is not None and not doubt:
+    if particles.ctf is not None and not doubt and opposite_images(sample, maps, -1).any():
         wrong = opposite_images(usable, maps, -1)
     if (np.isin(groups, groups[wrong]) != wrong).any():
         # Single images cannot be told surely enough to correct them.

@@ -104,14 +104,14 @@ class ModelState:
         return replace(state, support=mask).within(np.zeros((0, len(self.components))))
 
     def with_max_shell(self, max_shell: int) -> Self:
-        """Resampled for a finer resolution limit."""
+        """Resampled for another resolution limit."""
         old, grid = self.grid, self.grid.with_band(max_shell)
 
         def resampled(volumes: np.ndarray) -> np.ndarray:
             stack = [old.resampled(volume, grid) for volume in volumes]
             return np.array(stack, np.float32).reshape(-1, *(grid.size,) * 3)
 
-        weights = np.pad(self.band.weights, (0, max_shell - self.max_shell), "edge")
+        weights = self.band.weights[np.minimum(np.arange(max_shell + 1), self.max_shell)]
         return replace(
             self,
             grid=grid,

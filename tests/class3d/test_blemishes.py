@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import kindsort
 from kindsort.jobs.simulate import Simulation
 from kindsort.particles.class3d.misfits import Aside
+from kindsort.particles.data.geometry import distance_from_centre
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.preprocess.spectra import ctf_on
 from kindsort.particles.simulation.phantoms import phantom_maps
@@ -160,3 +162,10 @@ def test_contrast_that_is_inverted_within_a_group_is_undecided(imaged):
     states = kindsort.classify3d(particles, poses="keep")
     assert states.kind == "undecided"
     assert "inverted contrast" in states.verdict
+
+
+def test_a_capsid_in_a_tight_box_is_no_filament(imaged):
+    distance = distance_from_centre(32, 3)
+    knobs = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=distance.shape), 1)
+    capsid = np.exp(-((distance - 13.5) ** 2) / 2) * (1 + 5 * knobs)
+    assert kindsort.classify3d(imaged([capsid.astype(np.float32)], 500, 0.5)[0]).kind == "one"

@@ -81,7 +81,10 @@ def _runs_out_of_the_box(grid: Grid, density: np.ndarray) -> bool:
     inside = grid.distance() < 0.55
     places = np.stack([x[inside] for x in np.broadcast_arrays(*grid.positions())])
     mass = np.maximum(density[inside] - _SURFACE * density[inside].max(), 0)
-    along = np.linalg.eigh(places * mass @ places.T)[1][:, -1] @ places
+    moments, axes = np.linalg.eigh(places * mass @ places.T)
+    if moments[2] < 1.3 * moments[1]:  # a capsid in a tight box has as much at its ends, too
+        return False
+    along = axes[:, 2] @ places
     profile = np.histogram(along, 11, (-0.5, 0.5), weights=mass)[0]
     return bool(min(profile[0], profile[-1]) > np.median(profile[3:-3]) / 2 > 0)
 

@@ -13,12 +13,12 @@ from kindsort.engine.resources import single_threaded
 from kindsort.learn.mixture import SufficientStatistics
 from kindsort.particles.class3d import passes, schedule
 from kindsort.particles.class3d.chunks import Band, PreparedSet
+from kindsort.particles.class3d.direct import uncorrected
 from kindsort.particles.class3d.limit import Covariance, sampling_weights
 from kindsort.particles.class3d.search import threshold
 from kindsort.particles.class3d.settings import Settings3D
 from kindsort.particles.class3d.sorting import Sorting
 from kindsort.particles.class3d.state import ModelState
-from kindsort.particles.class3d.terms import TERM_ROWS
 from kindsort.particles.data.geometry import soft_edge
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import Slices, interleaved, projectable, separated
@@ -107,9 +107,7 @@ class Bootstrap:
 
     def _without(self, mean: np.ndarray | None) -> HeldChunks:
         n, model = len(self.data), {"band": self.band, "grid": self.grid, "volumes": mean}
-        return self.data.derive(
-            passes.residuals, np.zeros((TERM_ROWS, n)), np.ones((1, n)), **model
-        )
+        return self.data.derive(passes.residuals, uncorrected(n), np.ones((1, n)), **model)
 
     def _sums(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums = self._residuals.sum(_backproject, counts.astype(np.float32), grid=self.grid)

@@ -50,12 +50,8 @@ class Calibration:
 
 
 def micrographs_of(particles: ParticleSet) -> np.ndarray:
-    """(n,) labels. Without names, a micrograph is known by its angle of astigmatism."""
-    if particles.micrographs is not None:
-        within = particles.micrographs
-    elif particles.ctf is not None:
-        within = np.unique(particles.ctf.defocus_angle_degrees, return_inverse=True)[1]
-    else:
+    """(n,) labels of the images that are calibrated together."""
+    if (within := particles.likely_micrographs()) is None:
         return particles.optics_groups
     labels = np.unique(particles.optics_groups * len(within) + within, return_inverse=True)[1]
     # The mean of a few particles would follow their states.
@@ -71,7 +67,7 @@ def measure_calibration(
     particles, knots = prepared.particles, tuple(comparison.knots)
     levels = particles.optics_groups, micrographs_of(particles)
 
-    def effects(values: np.ndarray, precisions: np.ndarray, levels: tuple) -> np.ndarray:
+    def effects(values: np.ndarray, precisions: np.ndarray) -> np.ndarray:
         """(d, n) the groups' offsets from the mean, and then the micrographs' from those."""
         precisions = precisions * trusted
         mean = np.average(values, 1, precisions + 1e-30)[:, None]
@@ -86,16 +82,16 @@ def measure_calibration(
     contrasts = np.average(by_ring, 0, precisions)
     # Particles differ by more than their noise, in state and in contrast.
     scatter = _variance_within(contrasts[trusted], levels[1][trusted]) + 1 / precisions.sum(0) / 10
-    gains = 1 + effects(contrasts[None], 1 / scatter[None], levels)
-    gains = gains + effects(by_ring - contrasts, 1 / (1 / precisions + 0.01), levels)
+    gains = 1 + effects(contrasts[None], 1 / scatter[None])
+    gains = gains + effects(by_ring - contrasts, 1 / (1 / precisions + 0.01))
     sizes = np.broadcast_to(comparison.sizes[:, None], norm.shape)
     logs = np.log(np.maximum(comparison.residuals, 1e-3))
-    noise = np.exp(effects(logs, 1 / (2 / sizes + 0.01), levels))
+    noise = np.exp(effects(logs, 1 / (2 / sizes + 0.01)))
     noise *= comparison.excess * np.mean(1 / comparison.excess)
     magnifications = np.ones(len(prepared))
     if np.ptp(levels[1]):
         changes, information = _magnification_changes(prepared, state)
-        magnifications += np.clip(effects(changes[None], information[None], levels)[0], -0.05, 0.05)
+        magnifications += np.clip(effects(changes[None], information[None])[0], -0.05, 0.05)
     floor, slope = _noise_through_ctf(prepared, state, knots, trusted)
     log.info(
         "By group and micrograph, gains vary by %s, noise by %s and magnification by %.2f%%",

@@ -141,8 +141,8 @@ def _noise_near_axes(grid: Grid, power: np.ndarray) -> np.ndarray:
 @lru_cache(2)
 def _near_copies(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """A voxel's index for each of its copies that is near it, and their distance in steps."""
-    inside = np.flatnonzero(grid.distance() < 0.55)
-    places = np.stack([x.ravel()[inside] for x in np.broadcast_arrays(*grid.positions())], 1)
+    near = grid.distance() < 0.55
+    inside, places = np.flatnonzero(near), grid.positions_of(near).T.copy()
     voxels, steps = [inside[:0]], [inside[:0]]
     for operator in point_group(grid.symmetry)[1:].astype(np.float32):
         shares = np.linalg.norm(places @ operator - places, axis=1) / _NEAR_WIDTHS

@@ -72,15 +72,7 @@ def find_misfits(
     molecule = typical**2 * comparison.norm.sum(0)
     covered = excess > np.maximum(molecule, tuning.CONTAMINATED_ABOVE * by_chance**2 / 2)
     empty = (excess < 2 * by_chance) & (comparison.contrasts < tuning.MOST_JUNK_FIT * typical)
-    # Junk was aligned, so it matches the outline better than the detail. An absent part does not.
-    outline = (comparison.cross.sum(0) - cross) / (comparison.norm.sum(0) - norm + 1e-6)
-    lead = np.average((outline - contrasts) / typical, weights=probabilities + 1e-9)
-    lead -= np.average(
-        (outline - contrasts) / typical, weights=1 - probabilities + 1e-9
-    ) * np.average(contrasts / typical, weights=probabilities + 1e-9)
-    log.info("The faint images match the outline by %.2f more than the detail", lead)
-    few = probabilities.mean() < tuning.FEW_MISFITS
-    one_part = may_be_part and bool(few or lead < tuning.JUNK_LEADS_BY)
+    one_part = may_be_part and not _look_picked(comparison, contrasts, typical, probabilities)
     if one_part:
         probabilities = probabilities * (excess > 4 * by_chance)
     junk = probabilities > 0.5
@@ -90,6 +82,23 @@ def find_misfits(
     detail = float(np.median((typical**2 * norm)[~junk])) if not junk.all() else 0.0
     probabilities = np.maximum(probabilities, covered)
     return Misfits(contrasts / typical, probabilities, reasons, detail, one_part)
+
+
+def _look_picked(
+    comparison: RingComparison, contrasts: np.ndarray, typical: np.ndarray, faint: np.ndarray
+) -> bool:
+    """Whether the images with these (n,) probabilities of being `faint` look like bad picks.
+
+    Junk was aligned, so it matches the outline better than the detail. An absent part does not.
+    """
+    if faint.mean() < tuning.FEW_MISFITS:
+        return False
+    cross, norm = (sums[~comparison.detail].sum(0) for sums in (comparison.cross, comparison.norm))
+    leads = (cross / (norm + 1e-6) - contrasts) / typical
+    theirs, usual = (np.average(leads, weights=share + 1e-9) for share in (faint, 1 - faint))
+    lead = theirs - usual * np.average(contrasts / typical, weights=faint + 1e-9)
+    log.info("The faint images match the outline by %.2f more than the detail", lead)
+    return bool(lead >= tuning.JUNK_LEADS_BY)
 
 
 def _two_peaks(

@@ -79,7 +79,7 @@ def find_outline(prepared: PreparedSet, diameter: float | None, symmetry: str) -
 def _runs_out_of_the_box(grid: Grid, density: np.ndarray) -> bool:
     """Whether both ends of the long axis, at the box's edge, hold half as much as its middle."""
     inside = grid.distance() < 0.55
-    places = np.stack([x[inside] for x in np.broadcast_arrays(*grid.positions())])
+    places = grid.positions_of(inside)
     mass = np.maximum(density[inside] - _SURFACE * density[inside].max(), 0)
     moments, axes = np.linalg.eigh(places * mass @ places.T)
     if moments[2] < 1.3 * moments[1]:  # a capsid in a tight box has as much at its ends, too

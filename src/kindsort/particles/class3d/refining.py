@@ -87,14 +87,8 @@ def corrected(particles: ParticleSet, nuisances: Nuisances) -> ParticleSet | Non
         return None
     assert particles.angles_degrees is not None
     rotations = rotated(rotation_matrices(particles.angles_degrees), nuisances.values[ROTATION].T)
-    angles, shifts = (
-        euler_angles(rotations),
-        nuisances.values[SHIFT].T * particles.box / (2 * np.pi),
-    )
-    origins = particles.origins_pixels - shifts
-    return replace(
-        particles, angles_degrees=angles, psi_degrees=angles[:, 2], origins_pixels=origins
-    )
+    shifts = nuisances.values[SHIFT].T * particles.box / (2 * np.pi)
+    return particles.at_poses(euler_angles(rotations), particles.origins_pixels - shifts)
 
 
 def with_poses(particles: ParticleSet, rows: np.ndarray, of: ParticleSet) -> ParticleSet:

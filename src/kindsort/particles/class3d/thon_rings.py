@@ -8,6 +8,7 @@ import numpy as np
 from kindsort.engine.device_arrays import namespace
 from kindsort.particles.class3d.chunks import Chunk, PreparedSet
 from kindsort.particles.fourier.disc import half_disc
+from kindsort.particles.preprocess.survey import thin_rings
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def fitting_pixel_size(prepared: PreparedSet) -> float | None:
     if ctf is None or not pixel:
         return None
     disc = half_disc(box, sample.max_shell)
-    radii, ring = np.unique(np.rint(2 * np.hypot(disc.kx, disc.ky)) / 2, return_inverse=True)
+    radii, ring = thin_rings(disc, per_shell=2)
     rings = np.eye(len(radii), dtype=np.float32)[ring][:, 1:] / np.bincount(ring)[1:]
     power = sample.data.join(_ring_power, rings=rings.astype(np.float32)).T
     # Particles of one micrograph are not independent, so bins of defocus are the observations.

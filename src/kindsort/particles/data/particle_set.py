@@ -117,6 +117,19 @@ class ParticleSet:
             changes["ctf"] = Ctf(**columns)
         return replace(self, **changes)
 
+    def at_poses(self, angles_degrees: np.ndarray, origins_pixels: np.ndarray) -> Self:
+        """With these (n, 3) angles and (n, 2) origins."""
+        psi = angles_degrees[:, 2]
+        return replace(
+            self, angles_degrees=angles_degrees, psi_degrees=psi, origins_pixels=origins_pixels
+        )
+
+    def likely_micrographs(self) -> np.ndarray | None:
+        """`micrographs`, or else labels by the angle of astigmatism, seldom fitted by particle."""
+        if self.micrographs is not None or self.ctf is None:
+            return self.micrographs
+        return np.unique(self.ctf.defocus_angle_degrees, return_inverse=True)[1]
+
     def magnified(self, factors: np.ndarray) -> Self:
         """With each particle taken to look larger by its factor, under the CTF that it had."""
         if (factors == 1).all():

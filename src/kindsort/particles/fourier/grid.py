@@ -82,6 +82,10 @@ class Grid:
         x, y, z = (np.sinc(x / self.padding) ** 2 for x in self.positions())
         return x * y * z
 
+    def positions_of(self, voxels: np.ndarray) -> np.ndarray:
+        """(3, v) the `positions` of the voxels where a boolean volume is true."""
+        return np.stack([x[voxels] for x in np.broadcast_arrays(*self.positions())])
+
     def sphere(self, radius_widths: float = 0.5) -> np.ndarray:
         """A soft spherical mask, no larger than the box holds."""
         return soft_edge(self.distance(), min(radius_widths, 0.47), 0.06)

@@ -131,7 +131,7 @@ def mirrored(particles: ParticleSet) -> ParticleSet:
     assert particles.angles_degrees is not None
     angles = particles.angles_degrees.copy()
     angles[:, 2] = angles[:, 2] % 360 - 180
-    return replace(particles, angles_degrees=angles, psi_degrees=angles[:, 2])
+    return particles.at_poses(angles, particles.origins_pixels)
 
 
 def _half_sets(particles: ParticleSet) -> list[np.ndarray]:

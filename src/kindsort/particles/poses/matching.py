@@ -1,6 +1,6 @@
 """Whitened images against volumes of their own scale: the global search, then the local one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -63,10 +63,8 @@ class Matches(NamedTuple):
 
     def applied_to(self, particles: ParticleSet) -> ParticleSet:
         """The particles that were searched, at these poses."""
-        angles, origins = self.angles_degrees, particles.origins_pixels + self.shifts_pixels
-        return replace(
-            particles, angles_degrees=angles, psi_degrees=angles[:, 2], origins_pixels=origins
-        )
+        origins = particles.origins_pixels + self.shifts_pixels
+        return particles.at_poses(self.angles_degrees, origins)
 
 
 @dataclass(frozen=True)

@@ -59,9 +59,7 @@ def _windows(particles: ParticleSet) -> list[tuple[np.ndarray, int]]:
     defocus = np.zeros(count) if ctf is None else ctf.defocus_angstrom
     window = max(_DEFOCUS_WINDOW, _PAIRS_FOR_FREE // count)
     windows = [(np.argsort(defocus, kind="stable"), window)]
-    micrographs = particles.micrographs
-    if micrographs is None and ctf is not None:  # astigmatism is seldom fitted by particle
-        micrographs = np.unique(ctf.defocus_angle_degrees, return_inverse=True)[1]
+    micrographs = particles.likely_micrographs()
     if micrographs is not None and window < count:
         order = np.lexsort((defocus if places is None else places[:, 0], micrographs))
         windows.append((order, min(int(np.bincount(micrographs).max()) - 1, _MICROGRAPH_WINDOW)))

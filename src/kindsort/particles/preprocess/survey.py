@@ -72,9 +72,11 @@ def contrast_sign(engine: Engine, particles: ParticleSet) -> int:
     )
 
 
-def thin_rings(disc: Disc) -> tuple[np.ndarray, np.ndarray]:
+def thin_rings(disc: Disc, per_shell: int = 4) -> tuple[np.ndarray, np.ndarray]:
     """The radii of rings across which the CTF hardly changes, and each sample's ring."""
-    return np.unique(np.rint(4 * np.hypot(disc.kx, disc.ky)) / 4, return_inverse=True)
+    return np.unique(
+        np.rint(per_shell * np.hypot(disc.kx, disc.ky)) / per_shell, return_inverse=True
+    )
 
 
 def images_per_chunk(box: int) -> int:

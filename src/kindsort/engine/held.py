@@ -47,6 +47,11 @@ class HeldChunks:
         step = max(len(self) // count, 1)
         return replace(self, chunks=self.chunks[::step], rows=self.rows[::step])
 
+    def joined(self, more: Self) -> Self:
+        """These rows, and then the others."""
+        later = [slice(len(self) + rows.start, len(self) + rows.stop) for rows in more.rows]
+        return replace(self, chunks=[*self.chunks, *more.chunks], rows=self.rows + later)
+
     def map(self, function: Callable[..., T], *arrays: PerChunk, **shared: Any) -> list[T]:
         return self.engine.map(function, self.chunks, *map(self._cut, arrays), **shared)
 

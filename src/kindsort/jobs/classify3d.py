@@ -20,8 +20,8 @@ from kindsort.options import (
     flat_options,
 )
 from kindsort.output import PathArg, new_folder, write_csv
-from kindsort.particles.class3d.classify import classify
 from kindsort.particles.class3d.memory import writing_bytes
+from kindsort.particles.class3d.molecules import sort_molecules
 from kindsort.particles.class3d.result import States
 from kindsort.particles.class3d.settings import Settings3D, check
 from kindsort.particles.io.mask import read_mask, read_reference
@@ -87,7 +87,7 @@ def classify3d(
     if output is not None:
         check_output(output, found, overwrite=overwrite, others=map_files)
     with engine_for(found, compute, progress, output) as engine:
-        states = replace(classify(engine, found, settings, region, references), mask=region)
+        states = replace(sort_molecules(engine, found, settings, region, references), mask=region)
         if output is None:
             return states
         states = replace(states, report=Path(output) / "report.html")
@@ -115,6 +115,7 @@ def _findings(states: States) -> dict[str, Any]:
         "verdict": states.verdict,
         "kind": states.kind,
         "classes": len(states.maps),
+        "classes_by_molecule": [len(one.maps) for one in states.molecules or [states]],
         "states": sorting.selection.classes if states.kind in ("one", "discrete") else None,
         "cause": sorting.selection.doubt if states.kind == "undecided" else None,
         "smallest_part": round(states.smallest_part, 4) if states.kind == "one" else None,

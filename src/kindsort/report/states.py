@@ -18,14 +18,16 @@ _RED, _BLUE, _ORANGE = (214, 30, 40), (20, 110, 220), (230, 159, 0)
 def write_report(folder: Path, states: States) -> None:
     """report.html, and maps.cxc for ChimeraX."""
     sorting, box = states.sorting, min(states.particles.box, _LARGEST_PICTURE)
-    smoothed, k = Smoothed.of(states, box), len(states.maps)
-    variance, mean = states.variance_map(box), smoothed.mean
+    smoothed = Smoothed.of(states, box)
+    # Only the classes of one molecule share a frame, and so can be compared.
+    first = Smoothed.of(states.molecules[0], box) if states.molecules else smoothed
+    variance, mean, k = states.variance_map(box), first.mean, len(first.maps)
     # Slices go through the place that varies most, since that is what the reader came to see.
     peak = np.unravel_index(variance.argmax(), variance.shape)
     spot = [int(index) if sorting.real_components else box // 2 for index in peak]
     maps = _grey(smoothed.sharp, spot)
     compared = range(k) if k > 2 else range(1, k)
-    differences = _painted([smoothed.difference(index) for index in compared], mean, spot)
+    differences = _painted([first.difference(index) for index in compared], mean, spot)
     components = [states.eigenvolume(index, box) for index in range(sorting.real_components)]
     confidence, resolutions = states.confidence, states.resolutions_angstrom
     classes = [

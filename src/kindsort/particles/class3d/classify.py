@@ -8,15 +8,16 @@ import numpy as np
 from kindsort.engine import Engine
 from kindsort.particles.class3d import schedule
 from kindsort.particles.class3d.consensus import Consensus, find_consensus
+from kindsort.particles.class3d.fragments import without_fragments
 from kindsort.particles.class3d.maps import reconstruct
 from kindsort.particles.class3d.memory import reserve_memory
-from kindsort.particles.class3d.misfits import Aside
 from kindsort.particles.class3d.posing import posed
-from kindsort.particles.class3d.refining import corrected, found_strays, with_poses
+from kindsort.particles.class3d.refining import corrected, with_coarse_poses_freed, with_poses
 from kindsort.particles.class3d.result import Screening, States
 from kindsort.particles.class3d.screening import Screened, screen
-from kindsort.particles.class3d.settings import Settings3D
+from kindsort.particles.class3d.settings import Settings3D, searches
 from kindsort.particles.class3d.sorting import Sorting
+from kindsort.particles.class3d.strays import with_strays
 from kindsort.particles.data.particle_set import ParticleSet
 
 _USUAL_MAX_SHELL = 32
@@ -28,16 +29,20 @@ def classify(
     settings: Settings3D,
     mask: np.ndarray | None,
     references: Sequence[np.ndarray] = (),
+    known: Sequence[States] = (),
 ) -> States:
-    """Sort particles that passed `check`. `mask` is a map of their box, from 0 to 1."""
+    """Sort one molecule of particles that passed `check`; a search passes over those `known`.
+
+    `mask` is a map of their box, from 0 to 1.
+    """
     assert particles.pixel_size_angstrom
     box, width = particles.box, particles.box * particles.pixel_size_angstrom
     asked = settings.resolution_angstrom and width / settings.resolution_angstrom
     published = settings.method == "bootstrap"
     max_shell = min(max(round(asked or 0), _USUAL_MAX_SHELL), box // 2)
-    reserve_memory(engine, particles, max_shell)
+    reserve_memory(engine, particles, max_shell, searches(particles, settings))
     particles, search = posed(
-        engine, particles, settings, max_shell, references, masked=mask is not None
+        engine, particles, settings, max_shell, references, known, masked=mask is not None
     )
     refines = not search and not published and settings.poses != "keep"
     fixed_shell = round(asked) if asked and not published else None
@@ -46,13 +51,9 @@ def classify(
     moved, refines = False, refines and not screened.doubt
     if refines:
         with engine.stage("Searching for the misfits' poses", 4):
-            strays, found = found_strays(screened, consensus)
-        if moved := len(strays) > 0:
-            del screened, consensus
-            again = with_poses(particles, strays, found)
-            screened, consensus = _consensus(
-                engine, again, settings, max_shell, fixed_shell, strays
-            )
+            count, consensus = len(consensus.kept), with_strays(screened, consensus)
+            moved = len(consensus.kept) > count
+            consensus = with_coarse_poses_freed(consensus, fixed_shell)
     if search:
         warnings = search.warnings + screened.warnings
         screened = replace(screened, warnings=warnings, doubt=screened.doubt or search.doubt)
@@ -75,6 +76,8 @@ def classify(
             seed=settings.seed,
             one_part=consensus.misfits.one_part,
         )
+    if search and not doubt:
+        kept, sorting, screening = without_fragments(kept, consensus.state, sorting, screening)
     if doubt:
         selection = replace(sorting.selection, kind="undecided", doubt=doubt)
         sorting = replace(sorting, selection=selection)
@@ -114,7 +117,6 @@ def _consensus(
     settings: Settings3D,
     max_shell: int,
     fixed_shell: int | None,
-    moved: np.ndarray | None = None,
 ) -> tuple[Screened, Consensus]:
     assert particles.pixel_size_angstrom
     width = particles.box * particles.pixel_size_angstrom
@@ -123,23 +125,16 @@ def _consensus(
     with engine.stage("Fitting the mean map and setting misfits aside", 12):
         diameter = settings.diameter_angstrom and settings.diameter_angstrom / width
         start = fixed_shell and min(fixed_shell, screened.usable.max_shell)
-        return screened, find_consensus(screened, diameter=diameter, max_shell=start, moved=moved)
+        return screened, find_consensus(screened, diameter=diameter, max_shell=start)
 
 
 def _screening(screened: Screened, consensus: Consensus) -> Screening:
     """What became of each row of the input."""
-    rows, misfits, originals = screened.usable.rows, consensus.misfits, screened.originals
-    aside, fit, probabilities = screened.aside.copy(), *np.zeros((2, len(originals)))
-    probabilities[aside != Aside.NO] = 1
-    aside[rows], fit[rows], probabilities[rows] = (
-        misfits.reasons,
-        misfits.fit,
-        misfits.probabilities,
-    )
+    misfits, originals = consensus.misfits, screened.originals
     return Screening(
-        aside[originals],
-        probabilities[originals],
-        fit[originals],
+        misfits.reasons[originals],
+        misfits.probabilities[originals],
+        misfits.fit[originals],
         originals,
         misfits.detail,
         screened.warnings,

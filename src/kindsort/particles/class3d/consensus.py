@@ -7,6 +7,7 @@ import numpy as np
 
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.calibration import (
+    Calibration,
     calibrated,
     measure_calibration,
     micrographs_of,
@@ -31,20 +32,15 @@ class Consensus:
     state: ModelState
     """Of the kept particles, without components."""
     misfits: Misfits
-    """Of all the screened ones."""
+    """Of all the input's rows."""
+    calibrations: list[Calibration]
+    """What was applied to the usable rows, in turn."""
 
 
 def find_consensus(
-    screened: Screened,
-    *,
-    diameter: float | None,
-    max_shell: int | None,
-    moved: np.ndarray | None = None,
+    screened: Screened, *, diameter: float | None, max_shell: int | None
 ) -> Consensus:
-    """`diameter`, in box widths, is measured unless given, and so is the starting `max_shell`.
-
-    The `moved` rows were misfits before a search, and must now fit as well as the others do.
-    """
+    """`diameter`, in box widths, is measured unless given, and so is the starting `max_shell`."""
 
     def fitted(prepared: PreparedSet, excess: float = 1) -> ModelState:
         outline = replace(find_outline(prepared, diameter, screened.symmetry), noise_excess=excess)
@@ -60,6 +56,7 @@ def find_consensus(
     # Misfits blur the maps and the calibration, and either fault hides misfits in turn.
     micrographs, trusted = micrographs_of(usable.particles), np.ones(len(usable), bool)
     may_be_part = is_subtracted(screened.particles) or state.outline.diameter < tuning.PART_BELOW
+    calibrations = []
     for rounds_left in reversed(range(tuning.MOST_CLEANINGS)):
         comparison = compare(usable, state, trusted, excess)
         misfits = find_misfits(comparison, micrographs, may_be_part=may_be_part)
@@ -68,6 +65,7 @@ def find_consensus(
         calibration = measure_calibration(usable, state, comparison, trusted)
         if calibration.change > tuning.NEGLIGIBLE_CALIBRATION:
             usable, excess = calibrated(usable, calibration), np.full(len(usable), mean_excess)
+            calibrations.append(calibration)
         settled = np.mean(before != trusted) < tuning.FEW_MISFITS
         if not rounds_left or (settled and calibration.change < tuning.SETTLED_CALIBRATION):
             break
@@ -77,12 +75,6 @@ def find_consensus(
         there = find_misfits(compare(usable, state, trusted, excess, region), micrographs)
         spared = (there.probabilities < 0.5) & (misfits.reasons != Aside.CONTAMINATED)
         misfits = replace(misfits, reasons=np.where(spared, Aside.NO, misfits.reasons))
-    if moved is not None:
-        least = np.quantile(misfits.fit[trusted], 1 - tuning.STRAYS_KEPT)
-        poor = np.isin(usable.rows, moved) & (misfits.reasons == Aside.NO) & (misfits.fit < least)
-        reasons = np.where(poor, Aside.MISFIT, misfits.reasons)
-        probabilities = np.maximum(misfits.probabilities, poor / 2)
-        misfits = replace(misfits, reasons=reasons, probabilities=probabilities)
     log.info("Set aside: %s", {r.name.lower(): int((misfits.reasons == r).sum()) for r in Aside})
 
     trusted = misfits.reasons == Aside.NO
@@ -93,7 +85,14 @@ def find_consensus(
         state = fit_consensus(kept.data, state)
     state = replace(state, support=state.outline.support(state.grid, state.mean))
     log.info("Angle error in degrees: %s", state.nuisances.angle_error_degrees or "refined")
-    return Consensus(kept, state, misfits)
+    return Consensus(kept, state, _for_all_rows(screened, misfits), calibrations)
+
+
+def _for_all_rows(screened: Screened, of_usable: Misfits) -> Misfits:
+    aside = screened.aside
+    unseen = np.zeros(len(aside)), (aside != Aside.NO).astype(float), aside
+    whole = Misfits(*unseen, of_usable.detail, of_usable.one_part)
+    return whole.with_rows(screened.usable.rows, of_usable)
 
 
 def _with_trusted_mean(prepared: PreparedSet, state: ModelState, trusted: np.ndarray) -> ModelState:

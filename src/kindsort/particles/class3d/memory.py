@@ -1,27 +1,54 @@
 """What a 3D run needs of the memory limit, known before it starts."""
 
+from dataclasses import replace
+
 from kindsort.engine import Engine
 from kindsort.engine.memory import ROW_BYTES, MemoryNeed
 from kindsort.particles.class3d.maps import full_grid, inversion_bytes, sums_bytes
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
+from kindsort.particles.poses.calibration import PADDING
 
 # The number of components is not known yet, so these allow for the most, with a mask.
 _MODEL_VOLUMES, _CALL_VOLUMES = 105, 18
 # The padding grows with the particle, to 1.8 if it fills the box. Up to this shell, the excess over
 # a usual particle's is too small to refuse a run for.
 _SMALL_SHELL, _USUAL_PADDING, _MOST_PADDING = 32, 1.6, 1.8
+_SEARCH_VOLUMES, _SEARCH_CALL_VOLUMES = 35, 5
+# The starts' images and a scan's tables depend on neither the box nor the resolution.
+_SAMPLE_BYTES, _SCAN_BYTES = 4 * 10**7, 10**8
 
 
-def reserve_memory(engine: Engine, particles: ParticleSet, max_shell: int) -> None:
+def reserve_memory(engine: Engine, particles: ParticleSet, max_shell: int, search: bool) -> None:
     """Refuse a run whose sorting or maps would pass the limit, and fit the rest to what is left.
 
-    `max_shell` is the finest resolution of the sorting, in Fourier pixels.
+    `max_shell` is the finest resolution of the sorting, in Fourier pixels. A `search` for poses
+    may precede it.
     """
-    needs = sorting_need(particles, max_shell), maps_need(particles)
-    engine.require(max(needs, key=lambda need: need.least_bytes))
-    engine.reserve(needs[0])
+    need = sorting_need(particles, max_shell)
+    if search:  # it comes first, and the sorting has its room afterwards
+        other = search_need(particles, max_shell)
+        need = replace(
+            max(need, other, key=lambda one: one.least_bytes),
+            shared_bytes=max(need.shared_bytes, other.shared_bytes),
+            call_bytes=max(need.call_bytes, other.call_bytes),
+            held_bytes=need.held_bytes,
+        )
+    engine.require(max(need, maps_need(particles), key=lambda one: one.least_bytes))
+    engine.reserve(need)
+
+
+def search_need(particles: ParticleSet, max_shell: int) -> MemoryNeed:
+    """For the half maps, and for one start or the search of one chunk."""
+    volume_bytes = 4 * Grid.for_band(particles.box, max_shell, PADDING).size ** 3
+    return MemoryNeed(
+        f"finding the poses of {len(particles):,} particles",
+        shared_bytes=_SEARCH_VOLUMES * volume_bytes + _SAMPLE_BYTES + ROW_BYTES * len(particles),
+        call_bytes=_SEARCH_CALL_VOLUMES * volume_bytes + _SCAN_BYTES,
+        remedy="a coarser --resolution",
+        held_bytes=12 * len(half_disc(particles.box, max_shell)) * len(particles),
+    )
 
 
 def sorting_need(particles: ParticleSet, max_shell: int) -> MemoryNeed:

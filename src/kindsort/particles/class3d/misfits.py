@@ -1,24 +1,19 @@
-"""Telling the molecule's images from junk, by how much of the map's detail each shows.
-
-Junk and wrong poses match the map's outline, or no refinement would have put them where they are.
-They lack its detail. So the detail's contrast has one peak for the molecule and a low one for all
-else, whatever that is.
-"""
+"""Which images are set aside, and why: by their rings' contrasts and what those leave."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
-from kindsort.learn.shrinkage import shrunk_means
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.comparison import RingComparison
+from kindsort.particles.poses.junk import MOST_JUNK_FIT, two_peaks
 
 log = logging.getLogger(__name__)
 
-_SECOND_PEAK_ABOVE = 8  # log-likelihood
+_RINGS_OF_SHAPE = 2  # of the detail: a lump of the right size can match these too
 
 
 class Aside(IntEnum):
@@ -50,6 +45,15 @@ class Misfits:
     one_part: bool = False
     """The images may be of one part of a molecule, whose absence would be a state."""
 
+    def with_rows(
+        self, rows: np.ndarray, of: Self, chosen: np.ndarray | slice = slice(None)
+    ) -> Self:
+        """With these rows as the `chosen` ones `of` others are."""
+        changed = {name: getattr(self, name).copy() for name in ("fit", "probabilities", "reasons")}
+        for name, values in changed.items():
+            values[rows] = getattr(of, name)[chosen]
+        return replace(self, **changed)
+
 
 def find_misfits(
     comparison: RingComparison, micrographs: np.ndarray, *, may_be_part: bool = False
@@ -62,7 +66,7 @@ def find_misfits(
     cross, norm = (sums[comparison.detail].sum(0) for sums in (comparison.cross, comparison.norm))
     norm = np.maximum(norm, 1e-6)
     contrasts = cross / norm
-    typical, probabilities = _two_peaks(contrasts, 1 / norm, micrographs)
+    typical, probabilities = two_peaks(contrasts, 1 / norm, micrographs)
     # The power that the map leaves in the coarse rings, where lumps and edges are strong.
     coarse = ~comparison.detail
     coarse[: 1 + coarse.sum()] = True
@@ -71,10 +75,13 @@ def find_misfits(
     by_chance = np.sqrt(2 * sizes.sum() / comparison.excess.mean())
     molecule = typical**2 * comparison.norm.sum(0)
     covered = excess > np.maximum(molecule, tuning.CONTAMINATED_ABOVE * by_chance**2 / 2)
-    empty = (excess < 2 * by_chance) & (comparison.contrasts < tuning.MOST_JUNK_FIT * typical)
+    empty = (excess < 2 * by_chance) & (comparison.contrasts < MOST_JUNK_FIT * typical)
     one_part = may_be_part and not _look_picked(comparison, contrasts, typical, probabilities)
     if one_part:
         probabilities = probabilities * (excess > 4 * by_chance)
+    else:
+        left = probabilities < 0.5
+        probabilities[left] = np.maximum(probabilities[left], _lumps(comparison, micrographs, left))
     junk = probabilities > 0.5
     reasons = np.select(
         [junk & empty, junk, covered], [Aside.EMPTY, Aside.MISFIT, Aside.CONTAMINATED], Aside.NO
@@ -82,6 +89,24 @@ def find_misfits(
     detail = float(np.median((typical**2 * norm)[~junk])) if not junk.all() else 0.0
     probabilities = np.maximum(probabilities, covered)
     return Misfits(contrasts / typical, probabilities, reasons, detail, one_part)
+
+
+def _lumps(comparison: RingComparison, micrographs: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The chosen images' probabilities of lacking the finest detail, for their own strength.
+
+    A lump that is twice as strong as the molecule matches its coarser detail as well as that does.
+    """
+    first = comparison.detail.argmax() + _RINGS_OF_SHAPE
+    if first >= len(comparison.detail) or not chosen.any():
+        return np.zeros(chosen.sum())
+    (cross, own_cross), (norm, own_norm) = (
+        (sums[first:, chosen].sum(0), sums[: first - 1, chosen].sum(0))
+        for sums in (comparison.cross, comparison.norm + 1e-6)
+    )
+    own = own_cross / own_norm
+    own = np.maximum(own, max(np.median(own) / 2, 1e-3))
+    noise = (1 / norm + 1 / own_norm) / own**2
+    return two_peaks(cross / norm / own, noise, micrographs[chosen])[1]
 
 
 def _look_picked(
@@ -99,69 +124,3 @@ def _look_picked(
     lead = theirs - usual * np.average(contrasts / typical, weights=faint + 1e-9)
     log.info("The faint images match the outline by %.2f more than the detail", lead)
     return bool(lead >= tuning.JUNK_LEADS_BY)
-
-
-def _two_peaks(
-    values: np.ndarray, noise: np.ndarray, micrographs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The upper peak's (n,) place in each micrograph, and the (n,) probabilities of the lower one.
-
-    `noise` is each value's variance. The lower peak's place, and both widths, are in units of the
-    upper one's place.
-    """
-    values = np.maximum(values, -2 * np.sqrt(noise))  # an inverted image is junk like any other
-    top = max(float(np.quantile(values, 0.8)), 1e-3)
-    typical, low, share = np.full(len(values), top), 0.2, 0.2
-    widths = np.array([0.15, 0.12])
-
-    def log_densities() -> np.ndarray:
-        variances = noise + (widths[:, None] * typical) ** 2
-        # Nothing is likelier to be junk for having even more contrast, nor the reverse.
-        gaps = np.stack([np.minimum(values - typical, 0), np.maximum(values - low * typical, 0)])
-        return _log_normal(gaps, variances)
-
-    for _ in range(25):
-        upper, lower = log_densities()
-        junk = expit(lower - upper + np.log(share / (1 - share)))
-        share = float(np.clip(junk.mean(), tuning.LEAST_JUNK_SHARE, 0.95))
-        weights = (1 - junk) / (noise + (widths[0] * typical) ** 2) + 1e-12
-        typical = _micrograph_means(values, weights, micrographs)
-        fits, blur = values / typical, noise / typical**2
-        low = float(np.clip(np.average(fits, weights=junk + 1e-12), 0, tuning.MOST_JUNK_FIT))
-        for peak, (members, middle) in enumerate(((1 - junk, 1), (junk, low))):
-            precision = (members + 1e-12) / (blur + widths[peak] ** 2) ** 2
-            variance = np.average((fits - middle) ** 2 - blur, weights=precision)
-            widths[peak] = np.sqrt(np.clip(variance, 0.05**2, tuning.WIDEST_PEAKS[peak] ** 2))
-    # Where the noise is wide, a second peak fits one peak's tail by chance.
-    variances = noise + (widths[:, None] * typical) ** 2
-    both = np.logaddexp(
-        *(
-            _log_normal(values - np.array([[1], [low]]) * typical, variances)
-            + np.log([[1 - share], [share]])
-        )
-    )
-    mean = np.average(fits, weights=1 / variances[0]) * typical
-    excess = max(
-        np.average(((values - mean) ** 2 - noise) / typical**2, weights=variances[0] ** -2), 0
-    )
-    if (both - _log_normal(values - mean, noise + excess * typical**2)).sum() < _SECOND_PEAK_ABOVE:
-        share, typical, widths[0] = tuning.LEAST_JUNK_SHARE, mean, np.sqrt(excess)
-        upper, lower = log_densities()
-        junk = expit(lower - upper + np.log(share))
-    log.info(
-        "Contrasts: %.1f%% of the images at %.2f +- %.2f, the rest at 1 +- %.2f; noise %.2f",
-        *(100 * share, low, widths[1], widths[0], np.sqrt(np.median(blur))),
-    )
-    return typical, junk
-
-
-def _log_normal(gaps: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    return -(gaps**2 / variances + np.log(variances)) / 2
-
-
-def _micrograph_means(
-    values: np.ndarray, precisions: np.ndarray, micrographs: np.ndarray
-) -> np.ndarray:
-    overall = max(float(np.average(values, weights=precisions)), 1e-3)
-    offsets = shrunk_means((values - overall)[None], precisions[None], micrographs)[0]
-    return np.maximum(overall + offsets, overall / 2)

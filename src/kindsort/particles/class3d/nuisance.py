@@ -35,7 +35,10 @@ class Nuisances:
     information: np.ndarray
     """(t,) the precision with which a typical image gives each."""
     refined: bool = False
-    """The poses stay as given, and whatever a change of pose could explain is disregarded."""
+    """The poses were fitted to these images, so whatever a change of pose could explain is
+    disregarded. They stay as given, unless they are `coarse`."""
+    coarse: bool = False
+    """They were fitted less finely than the model can fit them."""
     fixed_contrast_variance: float | None = None
     """Learning it would take a part's absence for a lack of contrast."""
 
@@ -99,7 +102,7 @@ class Nuisances:
         # What all the contrasts share is the maps' scale, and would otherwise drift against it.
         contrasts = np.maximum(1 + values[CONTRAST], tuning.LEAST_CONTRAST)
         values[CONTRAST] = contrasts / contrasts.mean() - 1
-        if self.refined:
+        if self.refined and not self.coarse:
             values[SHIFT] = values[ROTATION] = 0
         return replace(self, values=values)
 

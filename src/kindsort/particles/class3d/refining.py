@@ -1,4 +1,4 @@
-"""Better poses for particles that came with some: a search for misfits, and small corrections."""
+"""Small corrections to poses that came with the particles, where the images call for them."""
 
 import logging
 from dataclasses import replace
@@ -6,84 +6,49 @@ from typing import Any
 
 import numpy as np
 
-from kindsort.learn.mixture import SufficientStatistics
 from kindsort.particles.class3d import tuning
-from kindsort.particles.class3d.chunks import Band, Chunk, PreparedSet, prepared
+from kindsort.particles.class3d.chunks import Band
 from kindsort.particles.class3d.consensus import Consensus
-from kindsort.particles.class3d.direct import uncorrected
-from kindsort.particles.class3d.misfits import Aside
-from kindsort.particles.class3d.nuisance import Nuisances, eliminate
-from kindsort.particles.class3d.screening import Screened
-from kindsort.particles.class3d.state import ModelState
+from kindsort.particles.class3d.direct import direct_maps
+from kindsort.particles.class3d.nuisance import Nuisances
 from kindsort.particles.class3d.terms import ROTATION, SHIFT
+from kindsort.particles.class3d.updates import fit_consensus
 from kindsort.particles.data.geometry import euler_angles, rotated, rotation_matrices
 from kindsort.particles.data.particle_set import ParticleSet
-from kindsort.particles.fourier.grid import Grid
-from kindsort.particles.fourier.slices import interleaved, projectable
-from kindsort.particles.poses.images import spread_sample
-from kindsort.particles.poses.search import search_poses
 
 log = logging.getLogger(__name__)
 
-_TYPICAL = 1000
+_SAMPLE = 5000
+_LITTLE_BEYOND = 0.15  # of what the images say of their orientations
 
 
-def found_strays(screened: Screened, consensus: Consensus) -> tuple[np.ndarray, ParticleSet]:
-    """The rows that were set aside and may be the molecule at another pose, and those particles at
-    that pose. The finest detail is not searched, so that it can still tell them from junk."""
-    reasons, kept, state = screened.aside.copy(), consensus.kept, consensus.state
-    reasons[screened.usable.rows] = consensus.misfits.reasons
-    rows = np.flatnonzero(np.isin(reasons, (Aside.UNALIGNED, Aside.EMPTY, Aside.MISFIT)))
-    if consensus.misfits.one_part or len(rows) < tuning.FEW_STRAYS * len(reasons):
-        return rows[:0], screened.particles[rows[:0]]
-    max_shell = min(state.outline.shell(tuning.STRAY_CYCLES), state.max_shell)
-    matches = search_poses(
-        kept.data.engine,
-        lost := screened.particles[rows],
-        [state.grid.to_map(state.mean, min(state.grid.box, 2 * state.max_shell + 2))],
-        symmetry=screened.symmetry,
-        diameter=state.outline.diameter,
-        max_shell=max_shell,
-        trusted=kept.particles,
-    )
-    better = np.flatnonzero(matches.gains > tuning.STRAY_GAIN)
-    moved = matches.applied_to(lost)[better]
-    whole = np.flatnonzero(_are_whole(moved, kept, state)) if len(better) else better
-    log.info("Of %d misfits, %d are the whole molecule at another pose", len(rows), len(whole))
-    return rows[better[whole]], moved[whole]
+def with_coarse_poses_freed(consensus: Consensus, fixed_shell: int | None) -> Consensus:
+    """Refined poses may move if the images hold next to nothing beyond the sorting's band.
 
-
-def _are_whole(moved: ParticleSet, kept: PreparedSet, state: ModelState) -> np.ndarray:
-    """(n,) whether each image has the usual contrast, and has it from side to side. A search finds
-    the poses of fragments too."""
-    grid, typical = state.grid, spread_sample(kept.particles, _TYPICAL)
-    ramps = [state.mean * x for x in grid.positions()]
-    volumes = interleaved([projectable(grid, volume) for volume in (state.mean, *ramps)])
-
-    def measured(particles: ParticleSet) -> tuple[np.ndarray, np.ndarray]:
-        data = prepared(kept.data.engine, particles, kept.max_shell).data
-        equations = data.join(_equations, band=state.band, grid=grid, volumes=volumes).astype(float)
-        left, slopes = eliminate(equations, np.zeros((1, len(particles))), np.full(1, 1e6))
-        fitted = SufficientStatistics(left[:, :-1], left[:, -1])
-        # The ramp along the view is hardly seen, and a ridge keeps its noise out.
-        ridge = 0.05 * np.einsum("aan->", fitted.precision) / len(particles)
-        return slopes[0, -1], (fitted.least_squares(ridge) * fitted.score).sum(0)
-
-    (contrasts, unevenness), (usual_contrasts, usual_unevenness) = map(measured, (moved, typical))
-    return (contrasts > np.quantile(usual_contrasts, 0.01)) & (
-        unevenness < np.quantile(usual_unevenness, tuning.STRAYS_KEPT)
-    )
-
-
-def _equations(chunk: Chunk, *, band: Band, grid: Grid, volumes: np.ndarray) -> np.ndarray:
-    """(4, 5, n) normal equations for the four volumes."""
-    products = band.slices(chunk, uncorrected(len(chunk.values))).inner_products(grid, volumes)
-    return products.transpose(1, 2, 0)[np.ix_([4, 5, 6, 7], [4, 5, 6, 7, 0])]
+    Their refinement then saw no more than the sorting does, and against a map of mixed states.
+    """
+    kept, state = consensus.kept, consensus.state
+    working = fixed_shell or state.outline.shell(tuning.WORKING_CYCLES)
+    if not state.nuisances.refined or kept.max_shell < 1.25 * working:
+        return consensus
+    grid, sample = state.grid.with_band(kept.max_shell), kept.subset(kept.sampled(_SAMPLE))
+    band = Band.flat(grid.box, kept.max_shell)
+    maps = direct_maps(sample.data, grid, band, np.ones((1, len(sample))))
+    signal = grid.forward(maps.filtered(0, state.outline.sphere(grid)))
+    power = (signal * maps.spectra[0].conj()).real
+    information = grid.shell_sums(power * maps.precisions[0] * grid.frequency() ** 2)
+    beyond = information[working + 1 :].sum() / information.sum()
+    log.info("Of the images' information on their angles, %.2f lies beyond the band", beyond)
+    if beyond > _LITTLE_BEYOND:
+        return consensus
+    state = replace(state, nuisances=replace(state.nuisances, coarse=True))
+    return replace(consensus, state=fit_consensus(kept.data, state.with_max_shell(working)))
 
 
 def corrected(particles: ParticleSet, nuisances: Nuisances) -> ParticleSet | None:
     """At the posterior's mean poses, unless the given ones are too good to improve on here."""
-    if (nuisances.angle_error_degrees or 0) < tuning.CORRECTED_ABOVE_DEGREES:
+    good = (nuisances.angle_error_degrees or 0) < tuning.CORRECTED_ABOVE_DEGREES
+    if good and not nuisances.coarse:
         return None
     assert particles.angles_degrees is not None
     rotations = rotated(rotation_matrices(particles.angles_degrees), nuisances.values[ROTATION].T)

@@ -58,6 +58,8 @@ class States:
     """How the poses were found, if they were not the input's."""
     new_poses: bool = False
     """Whether `particles` has other angles or origins than the input."""
+    molecules: tuple["States", ...] = ()
+    """If a search found several, each one's own result, of the rows that the earlier ones left."""
 
     def __repr__(self) -> str:
         return f"<States: {self.verdict}>"

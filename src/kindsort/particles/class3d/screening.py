@@ -73,10 +73,7 @@ def screen(engine: Engine, particles: ParticleSet, symmetry: str, max_shell: int
         groups = np.unique(usable.particles.optics_groups[inverted])
         particles = replace(particles, inverted=np.isin(particles.optics_groups, groups))
         usable = prepared(engine, particles, max_shell).subset(chosen)
-        warnings.append(
-            f"The contrast of {_named(particles, groups)} is inverted, against that of the other"
-            " images. It was corrected for the sorting and the maps, but not in the stacks."
-        )
+        warnings.append(inversion_warning(particles, groups))
     doubt = None
     if pixel := fitting_pixel_size(usable):
         doubt = (
@@ -110,10 +107,10 @@ def screen(engine: Engine, particles: ParticleSet, symmetry: str, max_shell: int
         )
     elif wrong.any():
         assert particles.ctf is not None
-        flipped = particles.ctf.phase_flipped.astype(bool)
-        flipped[usable.rows[wrong]] ^= True
-        were = "are" if flipped[usable.rows[wrong]].mean() > 0.5 else "are not"
-        particles = replace(particles, ctf=replace(particles.ctf, phase_flipped=flipped[originals]))
+        in_wrong_group = np.isin(particles.optics_groups, groups[wrong])
+        flipped = particles.ctf.phase_flipped.astype(bool) ^ in_wrong_group
+        were = "are" if flipped[in_wrong_group].mean() > 0.5 else "are not"
+        particles = replace(particles, ctf=replace(particles.ctf, phase_flipped=flipped))
         usable = prepared(engine, particles, max_shell).subset(chosen)
         warnings.append(
             f"{wrong.sum():,} images {were} phase-flipped, though the table says otherwise. That"
@@ -134,7 +131,11 @@ def require_enough(source: str, count: int, others_are: str) -> None:
         raise InputError(source, cause, f"Give at least {FEWEST_PARTICLES} refined particles")
 
 
-def _named(particles: ParticleSet, groups: np.ndarray) -> str:
+def inversion_warning(particles: ParticleSet, groups: np.ndarray) -> str:
     names = [particles.optics_group_names[group] for group in groups]
     more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return f"optics group{'s' * (len(names) > 1)} {', '.join(names[:3])}{more}"
+    return (
+        f"The contrast of optics group{'s' * (len(names) > 1)} {', '.join(names[:3])}{more} is"
+        " inverted, against that of the other images. It was corrected for the sorting and the"
+        " maps, but not in the stacks."
+    )

@@ -37,12 +37,6 @@ RING_CYCLES = (0.0, 1.5, 3.0, 5.0, 8.0, 12.0, 16.0, 20.0)
 """Gains and noise change fastest at low frequencies."""
 DETAIL_CYCLES = 5.0
 """Lumps, edges and wrong views match the map in the rings below this."""
-MOST_JUNK_FIT = 0.45
-"""Alignment lets junk match some of the detail, but molecules seldom have half the usual."""
-WIDEST_PEAKS = 0.25, 0.15
-"""Of the molecule's fits and the junk's, beyond their noise: a wider one would hold both."""
-LEAST_JUNK_SHARE = 0.001
-"""Even in a clean set, an image that plainly lacks the molecule is set aside."""
 CONTAMINATED_ABOVE = 2.0
 """Power beyond the noise's in the coarse rings, as a multiple of it. Neighbours give up to one."""
 REGION_STANDS_OUT = 0.25
@@ -67,8 +61,6 @@ FEW_STRAYS = 0.01
 """So few misfits are not worth setting up a search for."""
 STRAY_CYCLES, STRAY_GAIN = 11, 8
 """Enough to find a pose, and the log-likelihood by which it must beat the given one."""
-STRAYS_KEPT = 0.95
-"""Of those whose pose is found, in each of two tests that keep fragments out."""
 CORRECTED_ABOVE_DEGREES = 1.0
 """Poses better than this were found from finer detail than the sorting sees, and stay as given."""
 

@@ -24,9 +24,11 @@ log = logging.getLogger(__name__)
 
 _SAMPLE_FOR_STARTS, _SAMPLE_FOR_MAPS = 4000, 3000
 _SURVEY_MARGIN = 1.2  # the mean of uncentred picks hides the ends of a long molecule
-_MOLECULE_ABOVE = 5.0  # deviations
+_MOLECULE_ABOVE, _HANDED_ABOVE = 5.0, 4.0  # deviations
 _SYMMETRIC_ABOVE = 0.8
 _UNSEEN_WARNING, _UNSEEN_DOUBT = 0.1, 0.25
+_LOOK_IN_2D = "Look at them with classify2d, keep the clear classes, and check --diameter"
+_NO_HAND = "the images fit the best map's views no better than those mirrored, as ice or carbon do"
 
 
 @dataclass(frozen=True)
@@ -67,25 +69,32 @@ def find_poses(
     diameter: float | None = None,
     max_shell: int = 32,
     references: Sequence[np.ndarray] = (),
+    known: Sequence[np.ndarray] = (),
+    sign: int | None = None,
     seed: int = 0,
 ) -> tuple[ParticleSet, PoseSearch]:
     """Every particle, junk too, at its best pose on the commonest molecule.
 
     Given angles are ignored, and shifts are sought about the given origins. `diameter` is in box
     widths, and is measured unless given. `references` are centred, bright maps that span the
-    images' width.
+    images' width, and so are the molecules that are `known` already. Beside those, any doubt of a
+    further one is an error. `sign` is -1 for dark particles, and is measured unless given.
     """
     symmetry = symmetry.upper()
     max_shell = min(max_shell, (particles.box - 1) // 2)
     with engine.stage("Finding a starting map", 7):
-        survey = survey_of(engine, particles, diameter and diameter * particles.box / 2)
-        whitening = replace(Whitening.of(engine, particles, max_shell), sign=survey.sign)
+        usual = particles if particles.inverted is None else particles[~particles.inverted]
+        survey = survey_of(engine, usual, diameter and diameter * particles.box / 2)
+        whitening = replace(Whitening.of(engine, particles, max_shell), sign=sign or survey.sign)
         width = diameter or min(_SURVEY_MARGIN * 2 * survey.radius_pixels / particles.box, 0.9)
         shell = min(round(last_shell(width, symmetry)) + 1, max_shell)
-        images = whitening.gathered(engine, spread_sample(particles, _SAMPLE_FOR_STARTS))
+        images = whitening.gathered(engine, spread_sample(particles, _SAMPLE_FOR_STARTS), shell)
         starter = Starter(images, whitening, width, symmetry, shell)
         volumes = [on_grid(starter.grid, reference, width) for reference in references]
-        starts = best_start(engine, starter, volumes, seed)
+        earlier = [on_grid(starter.grid, one, 1) for one in known]
+        starts = best_start(engine, starter, volumes, earlier, seed)
+    if known and not starts.confirmed:
+        raise InputError(particles.source, "no two starts found one new map", _LOOK_IN_2D)
     priors = Priors(starts.best.shift_sigma_pixels)
     maps = HalfMaps(starts.grid, [starts.best.volume] * 2, width, shell, priors)
     rows = _half_sets(particles)
@@ -102,8 +111,11 @@ def find_poses(
     with engine.stage("Refining the map", 30):
         refinement = refined(_SAMPLE_FOR_MAPS // 2, maps, cycles - 1, 4)
         significance = prediction_significance(refinement, cycles)
-    log.info("The poses predict hidden rings by %.1f deviations", significance)
-    _require_molecule(particles.source, significance, starts, symmetry)
+    log.info("Hidden rings show the poses by %.1f deviations, and the hand by %.1f", *significance)
+    _require_molecule(particles.source, significance.of_poses, starts, symmetry)
+    handed = significance.of_hand > _HANDED_ABOVE
+    if known and not handed:
+        raise InputError(particles.source, _NO_HAND, _LOOK_IN_2D)
     with engine.stage("Finding every pose", 22):
         refinement = refined(len(particles), refinement.maps, cycles, 3)
     order = np.concatenate(rows).argsort()
@@ -111,12 +123,14 @@ def find_poses(
     trusted = matches.rows(trust[order] >= 0.5)
     unseen = unseen_share(trusted.rotations, symmetry)
     log.info("The views leave %.0f%% of the directions unseen", 100 * unseen)
-    warnings, doubt = _remarks(starts, bool(volumes), unseen)
+    warnings, doubt = _remarks(starts, bool(volumes) and not known, handed, unseen)
+    if known and doubt:
+        raise InputError(particles.source, doubt, _LOOK_IN_2D)
     return matches.applied_to(particles), PoseSearch(
         len(starts.agreements) + 1,
         starts.agreeing,
         starts.in_reference_frame,
-        round(significance, 1),
+        round(significance.of_poses, 1),
         round(float(np.median(trusted.errors_degrees)), 2),
         warnings,
         doubt,
@@ -151,12 +165,12 @@ def _require_molecule(source: str, significance: float, starts: Starts, symmetry
             source,
             "no molecule was found: the best poses predict nothing of the images that they were"
             " not fitted to, so the images are noise, too faint, or alike from every side",
-            "Look at them with classify2d, keep the clear classes, and check --diameter",
+            _LOOK_IN_2D,
         )
 
 
 def _remarks(
-    starts: Starts, had_references: bool, unseen: float
+    starts: Starts, had_references: bool, handed: bool, unseen: float
 ) -> tuple[tuple[str, ...], str | None]:
     """The warnings and the doubt."""
     warnings, doubt = [], None
@@ -174,6 +188,8 @@ def _remarks(
             f"the best of {len(starts.agreements) + 1} starting maps was found by no other start"
             " from nothing, so the poses may be wrong. Keep the clear classes of classify2d"
         ) + ", or give --reference" * (not had_references)
+    elif not handed:
+        doubt = f"{_NO_HAND}, so they may hold no molecule. {_LOOK_IN_2D}"
     uneven = f"views are so uneven that {unseen:.0%} of the map's transform is missing"
     if unseen > _UNSEEN_DOUBT and not doubt:  # then any number of maps fit the same images
         doubt = f"their {uneven}, so the map may be wrong. Add tilted images"

@@ -20,6 +20,7 @@ from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import interleaved, projectable, separated
 from kindsort.particles.poses.axes import diameter_of
 from kindsort.particles.poses.images import Images, Whitening
+from kindsort.particles.poses.junk import two_peaks
 from kindsort.particles.poses.likelihood import Priors
 from kindsort.particles.poses.local import refine, with_derivatives
 from kindsort.particles.poses.matching import SCAN_CYCLES, Matcher, Matches, joined
@@ -29,8 +30,6 @@ log = logging.getLogger(__name__)
 
 SHARED_CYCLES = 4.5
 _RESOLVED_ABOVE = 0.143
-# The contrast of the detail, over the upper quartile's, between which trust rises from 0 to 1.
-_JUNK_BELOW, _MOLECULE_ABOVE = 0.45, 0.75
 
 
 @dataclass(frozen=True)
@@ -86,14 +85,16 @@ class Refinement:
 
     def trust(self) -> list[np.ndarray]:
         """Each particle's weight in its half's map: junk shows little of the map's detail."""
-        maps, contrasts = self.maps, []
+        maps, sums = self.maps, []
         coarse = min(DETAIL_CYCLES / maps.diameter, maps.max_shell / 2)
         shared = {"grid": maps.grid, "shells": (coarse, maps.max_shell)}
         for data, matches, volume in zip(self.data, self.matches, maps.volumes, strict=True):
             volumes = interleaved([projectable(maps.grid, volume)])
-            contrasts.append(data.join(_detail_contrasts, matches, volumes=volumes, **shared))
-        ends = np.array([_JUNK_BELOW, _MOLECULE_ABOVE])
-        return [np.interp(c, ends * max(np.quantile(c, 0.75), 1e-9), [0, 1]) for c in contrasts]
+            sums.append(data.join(_detail_sums, matches, volumes=volumes, **shared))
+        cross, norm = np.concatenate(sums, 1)
+        norm, halves = np.maximum(norm, 1e-6), np.arange(len(norm)) >= len(self.data[0])
+        junk = two_peaks(cross / norm, 1 / norm, halves.astype(int))[1]
+        return [1 - junk[~halves], 1 - junk[halves]]
 
     def reconstructed(self, diameter: float | None) -> HalfMaps:
         limit, trust = self.whitening.max_shell, self.trust()
@@ -180,15 +181,14 @@ def _refined(
     )
 
 
-def _detail_contrasts(
+def _detail_sums(
     images: Images, matches: Matches, *, grid: Grid, volumes: np.ndarray, shells: tuple[float, int]
 ) -> np.ndarray:
-    """(n,) the least-squares contrast between two resolution limits."""
+    """(2, n) image times slice, and the slice squared, between two resolution limits."""
     coarse, whole = (
         images.slices(
             half_disc(grid.box, shell), matches.rotations, matches.shifts_pixels
         ).inner_products(grid, volumes)
         for shell in shells
     )
-    detail = on_host(whole - coarse).astype(float)
-    return detail[:, 0, 4] / np.maximum(detail[:, 4, 4], 1e-9)
+    return on_host(whole - coarse).astype(float)[:, [0, 4], 4].T

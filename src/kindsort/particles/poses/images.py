@@ -91,9 +91,9 @@ class Whitening:
         """The particles as chunks of `Images`."""
         return HeldChunks.of(engine, _whitened, _chunks(particles), whitening=self)
 
-    def gathered(self, engine: Engine, particles: ParticleSet) -> Images:
-        """A small set in one piece, on the host."""
-        parts = engine.map(_whitened, _chunks(particles), whitening=self)
+    def gathered(self, engine: Engine, particles: ParticleSet, max_shell: int) -> Images:
+        """A small set in one piece, on the host, out to a coarser limit."""
+        parts = engine.map(_coarse, _chunks(particles), whitening=self, max_shell=max_shell)
         return Images(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -128,3 +128,10 @@ def _whitened(particles: ParticleSet, *, whitening: Whitening) -> Images:
     if magnifications is None:
         magnifications = np.tile(np.eye(2), (len(particles), 1, 1))
     return Images(values * (weights * whitening.sign), ctf * weights, magnifications.astype(float))
+
+
+def _coarse(particles: ParticleSet, *, whitening: Whitening, max_shell: int) -> Images:
+    images = _whitened(particles, whitening=whitening)
+    return Images(
+        *(p.copy() for p in images.rows(slice(None), half_disc(whitening.box, max_shell)))
+    )

@@ -70,8 +70,7 @@ class Starter:
         if given is not None:
             first, steps = _REFERENCE_CYCLES, _STEPS // 2
             kept = soft_edge(grid.frequency(), first / self.diameter - 0.5, 2)
-            scale = (2 * peak_signal(grid, given, self.whitening, self.max_shell)) ** -0.5
-            sums = grid.forward(given) * kept * weights * np.float32(scale)
+            sums = grid.forward(self.at_usual_scale(given)) * kept * weights
         last = min(last_shell(self.diameter, self.symmetry), self.max_shell - 1)
         shells = np.linspace(min(first / self.diameter, last), last, steps)
         for step, shell in enumerate(shells):
@@ -93,6 +92,11 @@ class Starter:
             if step > steps / 2:
                 priors = priors.learned(shifts[better].reshape(-1, 2), width_pixels)
         return Start(self._volume(sums, weights, last), priors.shift_sigma_pixels)
+
+    def at_usual_scale(self, volume: np.ndarray) -> np.ndarray:
+        """So that it would account for half the power of the images' strongest shell."""
+        signal = peak_signal(self.grid, volume, self.whitening, self.max_shell)
+        return volume * np.float32((2 * signal) ** -0.5)
 
     def without_symmetry(self) -> "Starter":
         return replace(self, symmetry="C1")

@@ -22,6 +22,7 @@ from kindsort.particles.poses.start import Start, Starter
 log = logging.getLogger(__name__)
 
 AGREE_ABOVE = 0.8
+_SAME_ABOVE = 0.9  # two thirds of a molecule agree with the whole by 0.8
 DETAIL_CYCLES = 4.0
 """Any lump of the right size matches below this."""
 _FAR_BETTER = 1.1  # junk fits any shape about equally, and a molecule only its own
@@ -52,6 +53,8 @@ class Starts:
     """The best score under the symmetry, over the best without it."""
     confirmed: bool
     """A start from nothing found this map too, or it is a reference's and far outdoes them."""
+    details: np.ndarray
+    """(t, 2 m) the best one's, for those test particles that some start explains; else zero."""
 
     @property
     def agreeing(self) -> int:
@@ -59,8 +62,18 @@ class Starts:
         return 1 + int((self.agreements > AGREE_ABOVE).sum())
 
 
-def best_start(engine: Engine, starter: Starter, references: list[np.ndarray], seed: int) -> Starts:
-    """Rounds of starts, until the best is confirmed. Those from `references` compete too."""
+def best_start(
+    engine: Engine,
+    starter: Starter,
+    references: list[np.ndarray],
+    known: list[np.ndarray],
+    seed: int,
+) -> Starts:
+    """Rounds of starts, until the best is confirmed. Those from `references` compete too.
+
+    If there are `known` molecules, the images are most often junk, and there is one round. A map
+    that is one of those again is not confirmed.
+    """
     disc, count = half_disc(starter.grid.box, starter.max_shell), len(starter.images.values)
     order = np.random.default_rng(seed).permutation(count)
     tested, rest = np.split(order, [min(_MOST_TESTED, count // 4)])
@@ -74,8 +87,14 @@ def best_start(engine: Engine, starter: Starter, references: list[np.ndarray], s
         numbers = range(len(trials), len(trials) + len(given))
         trials += engine.map(_trial, numbers, given, seed=seed, effort=effort, **shared)
         starts = _compared(starter.grid, trials, len(references))
-        if starts.confirmed:
+        if starts.confirmed or known:
             break
+    if starts.confirmed and known:
+        scaled = [starter.at_usual_scale(volume) for volume in known]
+        again = [starts.best._replace(volume=volume) for volume in scaled]
+        likeness = max(engine.map(_likeness, again, details=starts.details, **shared))
+        log.info("The best start agrees with an earlier molecule by %.2f", likeness)
+        return replace(starts, confirmed=likeness < _SAME_ABOVE)
     return starts
 
 
@@ -102,7 +121,12 @@ def _compared(grid: Grid, trials: list[Trial], references: int) -> Starts:
     if best < references:
         confirmed |= bool(totals[best] > _FAR_BETTER * totals[unbiased].max())
     start, share = trials[best].start, float(min(share, 1))
-    return Starts(grid, start, best < references, in_frame, others, share, confirmed)
+    own = details[best] * clear[:, None]
+    return Starts(grid, start, best < references, in_frame, others, share, confirmed, own)
+
+
+def _likeness(other: Start, *, details: np.ndarray, starter: Starter, tested: Images) -> float:
+    return float(np.median(np.vecdot(details, _tested(starter, other, tested)[1])[details.any(1)]))
 
 
 def _trial(

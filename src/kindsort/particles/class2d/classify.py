@@ -132,7 +132,7 @@ def classify(
             references, preparation = trainer.train(), trainer.preparation
             with engine.stage("Weighing each particle", len(sample.batches)):
                 screen, screened = trainer.screened()
-                layout = lay_out(references, preparation, grid, aligning)
+                layout = lay_out(references, grid, aligning)
                 if aligning:
                     noise_shares[layout.nodes] = trainer.noise_shares()
             assigner = Sorter(references, layout, aligning, screen)

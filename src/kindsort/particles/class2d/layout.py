@@ -4,14 +4,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from kindsort.learn.som_grid import SomGrid
 from kindsort.particles.class2d.basis import power_of
+from kindsort.particles.class2d.centring import outline_centres
 from kindsort.particles.class2d.matches import Assignments, References, rotate_vectors
-from kindsort.particles.class2d.prepare import Preparation
 from kindsort.particles.class2d.search import SCAN_LIMIT_KR, RotationalCorrelator
-from kindsort.particles.data.geometry import distance_from_centre
 
 
 class Layout(NamedTuple):
@@ -34,16 +32,15 @@ class Layout(NamedTuple):
         )
 
 
-def lay_out(
-    references: References, preparation: Preparation, grid: SomGrid, aligning: bool
-) -> Layout:
+def lay_out(references: References, grid: SomGrid, aligning: bool) -> Layout:
     """Centre, align and order the classes anew, since splits put them on any free node."""
     references = references.low_passed(SCAN_LIMIT_KR)
     basis, count = references.basis, grid.nodes
     if not aligning:
         nodes = in_order(distances_between(references, aligning)[0], grid)
         return Layout(nodes, np.zeros(count), np.zeros((count, 2)))
-    shifts = -_centres(preparation.pictures(basis, references.means), basis.field.radius_pixels)
+    furthest = basis.field.radius_pixels / 4
+    shifts = -outline_centres(references.means, basis).clip(-furthest, furthest)
     means = basis.expand(basis.shifted(basis.spectra(references.means), shifts))
     distances, rotations = distances_between(replace(references, means=means), aligning)
     # Align each class to the most similar of those already aligned.
@@ -64,17 +61,6 @@ def distances_between(references: References, aligning: bool) -> tuple[np.ndarra
     distances = np.sqrt(np.maximum(energies[:, None] + energies - 2 * table.max(0), 0))
     np.fill_diagonal(distances, 0)
     return distances, correlator.angles[table.argmax(0)]
-
-
-def _centres(pictures: np.ndarray, radius: float) -> np.ndarray:
-    """(k, 2) the middle of each particle's outline, which uneven brightness hardly moves."""
-    box = pictures.shape[-1]
-    smooth = ndimage.gaussian_filter(pictures, (0, radius / 10, radius / 10))
-    smooth *= distance_from_centre(box, 2) < radius
-    outline = np.clip(smooth / (0.4 * smooth.max((1, 2), keepdims=True) + 1e-20), 1e-9, 1)
-    places = np.arange(box) - box // 2
-    centres = np.stack([outline.sum(1) @ places, outline.sum(2) @ places], 1)
-    return np.clip(centres / outline.sum((1, 2))[:, None], -radius / 4, radius / 4)
 
 
 def in_order(distances: np.ndarray, grid: SomGrid) -> np.ndarray:

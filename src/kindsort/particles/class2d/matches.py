@@ -12,7 +12,7 @@ from kindsort.engine.device_arrays import namespace, on_host
 from kindsort.particles.class2d.basis import Basis, FieldOfView, basis_of, power_of
 from kindsort.particles.class2d.prepare import LARGEST_SHIFT, Prepared
 
-SHIFT_STEP_RADIANS = 2.3
+_SHIFT_STEP_RADIANS = 2.3
 """The spacing of the shift search, in radians of phase at the resolution limit."""
 STRAY_LOG_ODDS = -7.0
 """The floor of the shifts' log prior: a few picks are far off, however good the rest are."""
@@ -49,6 +49,15 @@ class References:
             noise_variance=self.noise_variance[kept],
         )
 
+    def only(self, classes: np.ndarray) -> Self:
+        """Some of the classes, by index or mask."""
+        return replace(self, means=self.means[classes], log_priors=self.log_priors[classes])
+
+    def with_mirrors(self) -> Self:
+        """These k classes, then their mirror images: the same views from behind."""
+        means = np.concatenate([self.means, self.means.conj()])
+        return replace(self, means=means, log_priors=np.tile(self.log_priors, 2))
+
     def costs(self, chunk: Prepared) -> np.ndarray:
         """(n, k) the pose-independent part of each negative log likelihood."""
         halves = power_of(self.means) / (2 * self.noise_variance)
@@ -58,7 +67,7 @@ class References:
     def step_pixels(self) -> float:
         """The spacing of the shift search."""
         return min(
-            SHIFT_STEP_RADIANS * self.field.radius_pixels / self.limit_kr,
+            _SHIFT_STEP_RADIANS * self.field.radius_pixels / self.limit_kr,
             2 * self.shift_sigma_pixels,
         )
 
@@ -88,6 +97,12 @@ class ClassMatches(NamedTuple):
         columns = np.argsort(-self.scores, axis=1, kind="stable")[:, :count]
         return ClassMatches(*(part[rows, columns] for part in self))
 
+    def distinct(self) -> "ClassMatches":
+        """Best first. Of several matches to one class, all but the best get a score of -inf."""
+        ranked = self.best(self.scores.shape[1])
+        repeated = np.tril(ranked.classes[:, :, None] == ranked.classes[:, None], -1).any(2)
+        return ranked._replace(scores=np.where(repeated, -np.inf, ranked.scores))
+
     def probabilities(self) -> np.ndarray:
         return softmax(self.scores, 1)
 
@@ -97,6 +112,9 @@ class ClassMatches(NamedTuple):
 
     def rows(self, rows: slice | np.ndarray) -> "ClassMatches":
         return ClassMatches(*(part[rows] for part in self))
+
+    def columns(self, columns: np.ndarray) -> "ClassMatches":
+        return ClassMatches(*(part[:, columns] for part in self))
 
 
 class Assignments(NamedTuple):

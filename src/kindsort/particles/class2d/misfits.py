@@ -5,11 +5,11 @@ some faint particles, and a good one some junk. Each image is therefore also wei
 good classes alone.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from kindsort.engine.device_arrays import namespace
 from kindsort.particles.class2d import search
@@ -25,48 +25,82 @@ _BAND_EDGES_KR = (8, 16, 28, 42)
 # 99 to 1 in a good class, and 19 to 1 in another.
 _LOG_ODDS_IN_GOOD, _LOG_ODDS_ELSEWHERE = np.log(99), np.log(19)
 _POSE_COST = 12.0  # about what naming a class and a pose takes off the log odds
+_SURE_LOG_ODDS = 10.0  # above this, a wider search could not change the outcome
 _LOPSIDED = 0.5  # a slope
+_LOPSIDED_COST = 5.0  # in log odds: few images are lopsided, and they could be so in many ways
 _LEAST_DEVIATION = 0.1  # the ice alone makes contrasts and slopes vary by this much
+_WEIGHED_CANDIDATES = 3
 
 
 class GoodFits(NamedTuple):
-    """How n images fit their best good class."""
+    """How n images fit the good classes."""
 
     own: Assignments
     """Among all classes."""
     good: Assignments
     log_odds: np.ndarray
-    """For that class, against noise of the image's own power in each band."""
+    """For a view of the molecule, against noise of the image's own power in each band."""
     contrasts: np.ndarray
     slopes: np.ndarray
     """The relative change of contrast over one radius: large if one side is missing or covered."""
+    unlike_log_odds: np.ndarray
+    """For the image's own class against the good ones, if that class shows something else."""
 
 
 def fits_of(
     chunk: Prepared, matches: ClassMatches, references: References, verdict: Verdict
 ) -> GoodFits:
     """Given the images' refined `matches` to all classes."""
-    own, good = matches.best(1), np.flatnonzero(verdict.good)
+    own, found = matches.best(1), Assignments.of(matches)
     best, numbers = ClassMatches(*map(np.array, own)), _weighed(chunk, own, references)
+    scores = own.scores[:, 0].copy()
     # A badly centred particle may have found a false match, which is lopsided too.
-    if len(rows := np.flatnonzero(~verdict.good[own.classes[:, 0]] | (numbers[2] > _LOPSIDED))):
-        some = Prepared(*(part[rows] for part in chunk))
-        only_good = replace(
-            references, means=references.means[good], log_priors=references.log_priors[good]
-        )
-        again = search.match_fully(some, only_good, widely=True).best(1)
-        again = again._replace(classes=good[again.classes])
-        for old, new in zip(best, again, strict=True):
+    sure = verdict.good[found.classes] & (numbers[0] > _SURE_LOG_ODDS) & (numbers[2] < _LOPSIDED)
+    if len(rows := np.flatnonzero(~sure)):
+        some, views = Prepared(*(part[rows] for part in chunk)), references.with_mirrors()
+        again = _searched_again(some, matches.rows(rows), views, verdict.good)
+        mirrored = again.classes >= len(verdict.good)
+        direct = again._replace(scores=np.where(mirrored, -np.inf, again.scores)).best(1)
+        for old, new in zip(best, direct, strict=True):
             old[rows] = new
-        numbers[:, rows] = _weighed(some, again, references)
-    log_odds, contrasts, slopes = numbers
-    # A class of something else explains its members in a way that noise does not.
-    log_odds -= (verdict.unlike[own.classes] * np.maximum(own.scores - best.scores, 0))[:, 0]
-    found = Assignments.of(matches)
+        scores[rows] = again.scores.max(1)
+        numbers[:, rows] = _weighed_together(some, again.best(_WEIGHED_CANDIDATES), views)
     # One that has moved to another class has no rival there.
     stayed = best.classes[:, 0] == found.classes
     moved = Assignments.of(best)._replace(probabilities=np.where(stayed, found.probabilities, 1))
-    return GoodFits(found, moved, log_odds, contrasts, slopes)
+    unlike = np.where(verdict.unlike[found.classes], own.scores[:, 0] - scores, -np.inf)
+    return GoodFits(found, moved, numbers[0], numbers[1], numbers[2], unlike)
+
+
+def _searched_again(
+    chunk: Prepared, last: ClassMatches, views: References, good: np.ndarray
+) -> ClassMatches:
+    """Refined matches to the (k,) `good` classes and their mirror images, among 2 k `views`.
+
+    The `last` matches are kept, unless a search of every shift finds better ones.
+    """
+    classes = np.flatnonzero(np.tile(good, 2))
+    scanned = search.scan_widely(chunk, None, views.only(classes))
+    scanned = scanned._replace(classes=classes[scanned.classes])
+    direct, mirrored = (
+        search.refine(chunk, scanned.columns(side).best(_WEIGHED_CANDIDATES), views, steps=3)
+        for side in np.split(np.arange(len(classes)), 2)
+    )
+    last = last._replace(scores=np.where(good[last.classes], last.scores, -np.inf))
+    return ClassMatches(*map(np.hstack, zip(last, direct, mirrored, strict=True))).distinct()
+
+
+def _weighed_together(chunk: Prepared, matches: ClassMatches, references: References) -> np.ndarray:
+    """As `_weighed` for each image's first match, with the odds summed over all its matches."""
+    rows, columns = np.nonzero(np.isfinite(matches.scores))
+    each = _weighed(
+        Prepared(*(part[rows] for part in chunk)),
+        ClassMatches(*(part[rows, columns, None] for part in matches)),
+        references,
+    )
+    log_odds = np.full(matches.scores.shape, -np.inf)
+    log_odds[rows, columns] = each[0]
+    return np.vstack([logsumexp(log_odds, 1), each[1:, columns == 0]])
 
 
 def _weighed(chunk: Prepared, match: ClassMatches, references: References) -> np.ndarray:
@@ -137,7 +171,13 @@ class Screen:
     def _probabilities(self, fits: GoodFits) -> np.ndarray:
         contrast = (fits.contrasts - self.contrast[0]) / self.contrast[1]
         slope = np.maximum(fits.slopes - self.slope[0], 0) / self.slope[1]
-        log_odds = fits.log_odds - (contrast**2 + slope**2) / 2
+        # Noise, a broken particle and another kind of thing are three rival explanations.
+        rivals = (
+            contrast**2 / 2 - fits.log_odds,
+            slope**2 / 2 - _LOPSIDED_COST,
+            fits.unlike_log_odds,
+        )
+        log_odds = -logsumexp(rivals, 0)
         in_good = self.verdict.good[fits.own.classes]
         return expit(log_odds + np.where(in_good, self.log_odds_in_good, _LOG_ODDS_ELSEWHERE))
 

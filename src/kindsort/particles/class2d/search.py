@@ -13,7 +13,6 @@ import numpy as np
 from kindsort.engine.device_arrays import batch_size, constant, namespace, on_host, vecdot
 from kindsort.particles.class2d.basis import Basis, as_real, power_of
 from kindsort.particles.class2d.matches import (
-    SHIFT_STEP_RADIANS,
     STRAY_LOG_ODDS,
     ClassMatches,
     References,
@@ -21,7 +20,7 @@ from kindsort.particles.class2d.matches import (
     rotate_vectors,
     shift_prior,
 )
-from kindsort.particles.class2d.prepare import LARGEST_SHIFT, Prepared
+from kindsort.particles.class2d.prepare import Prepared
 
 COARSE_LIMIT_KR, SCAN_LIMIT_KR = 28.0, 42.0
 CANDIDATES = 4
@@ -29,7 +28,7 @@ _MOST_RINGS = 4
 _CACHED_SCORES = 2**18
 _FITS_ABOVE = 0.75  # a particle's strength over its class's
 _STRONG_FROM = 0.65  # a class's energy over that of the upper quartile
-_STRAY_SHIFT, _WIDE_SHIFT = 0.42, 0.52  # of the radius
+_STRAY_SHIFT, _WIDE_SHIFT = 0.42, 0.55  # of the radius
 
 
 def match_in_place(chunk: Prepared, angles: np.ndarray, references: References) -> ClassMatches:
@@ -86,77 +85,61 @@ def scan(
     return ClassMatches(np.broadcast_to(classes.T, scores.shape), scores, angles.T, shifts)
 
 
-def scan_all_shifts(
-    chunk: Prepared, seed: int | None, references: References, widely: bool = False
-) -> ClassMatches:
+def scan_all_shifts(chunk: Prepared, seed: int | None, references: References) -> ClassMatches:
     """`scan` over every likely shift, and further for the particles that then fit no strong class.
 
-    They may be badly centred, or faint enough to pass for junk, whose shift means nothing. With
-    `widely`, every particle is searched further.
+    They may be badly centred, or faint enough to pass for junk, whose shift means nothing.
     """
-    radius, range_pixels = references.field.radius_pixels, 2.3 * references.shift_sigma_pixels
-    lattice_radians = 0.0 if seed is None else seed % 360
-    if range_pixels <= _MOST_RINGS * references.step_pixels:
-        centres = np.zeros((len(chunk.spectra), 2))
-        found = scan(
-            chunk, centres, seed, references, references.pattern(range_pixels, lattice_radians)
-        )
-    else:
-        range_pixels = min(1.2 * range_pixels, LARGEST_SHIFT * radius)
-        limit_kr = 4 * ceil(SHIFT_STEP_RADIANS * radius * _MOST_RINGS / range_pixels / 4)
-        found = _scan_in_two_steps(chunk, seed, references, limit_kr, range_pixels, lattice_radians)
+    range_pixels = 2.3 * references.shift_sigma_pixels
+    if range_pixels > _MOST_RINGS * references.step_pixels:
+        return scan_widely(chunk, seed, references)
+    pattern = references.pattern(range_pixels, _lattice_radians(seed))
+    found = scan(chunk, np.zeros((len(chunk.spectra), 2)), seed, references, pattern)
     energies = (power_of(references.means) / references.noise_variance).sum(1)
     strong = energies >= _STRONG_FROM * np.quantile(energies, 0.75)
     best, costs = np.where(strong, found.scores, -np.inf).argmax(1), references.costs(chunk)
     strengths = (found.scores + costs) / (2 * (costs + references.log_priors) + 1e-9)
-    rows = np.flatnonzero(widely | (strengths[np.arange(len(best)), best] < _FITS_ABOVE))
+    rows = np.flatnonzero(strengths[np.arange(len(best)), best] < _FITS_ABOVE)
     if len(rows):
         some = Prepared(*(part[rows] for part in chunk))
-        range_pixels = max(range_pixels, (_WIDE_SHIFT if widely else _STRAY_SHIFT) * radius)
-        again = _scan_in_two_steps(
-            some, seed, references, COARSE_LIMIT_KR, range_pixels, lattice_radians, strong
-        )
+        again = _scan_strays(some, seed, references, strong)
         better, classes = np.nonzero(again.scores > found.scores[rows])
         for old, new in zip(found[1:], again[1:], strict=True):
             old[rows[better], classes] = new[better, classes]
     return found
 
 
-def _scan_in_two_steps(
-    chunk: Prepared,
-    seed: int | None,
-    references: References,
-    limit_kr: float,
-    range_pixels: float,
-    lattice_radians: float,
-    guides: np.ndarray | None = None,
-) -> ClassMatches:
-    """A coarse scan at a low resolution limit, then a fine one about its expected shift.
+def scan_widely(chunk: Prepared, seed: int | None, references: References) -> ClassMatches:
+    """A coarse `scan` of every shift that is allowed, however unlikely."""
+    coarse, radius = references.low_passed(COARSE_LIMIT_KR), references.field.radius_pixels
+    lattice = replace(coarse, shift_sigma_pixels=radius)
+    pattern = lattice.pattern(_WIDE_SHIFT * radius, _lattice_radians(seed))
+    return scan(chunk, np.zeros((len(chunk.spectra), 2)), seed, coarse, pattern)
 
-    Given (k,) `guides`, the fine scan is about the shift of the best of those classes.
-    """
+
+def _scan_strays(
+    chunk: Prepared, seed: int | None, references: References, guides: np.ndarray
+) -> ClassMatches:
+    """A coarse scan further out, then a fine one about the shift of the best of (k,) `guides`."""
+    range_pixels, radians = _STRAY_SHIFT * references.field.radius_pixels, _lattice_radians(seed)
     coarse = replace(
-        references.low_passed(limit_kr),
+        references.only(guides).low_passed(COARSE_LIMIT_KR),
         shift_sigma_pixels=max(references.shift_sigma_pixels, range_pixels / 3),
     )
-    guesses = scan(
-        chunk,
-        np.zeros((len(chunk.spectra), 2)),
-        None,
-        coarse,
-        coarse.pattern(range_pixels, lattice_radians),
-    )
-    if guides is not None:
-        guesses = guesses._replace(scores=np.where(guides, guesses.scores, -np.inf)).best(1)
-    pattern = references.pattern(
-        min(coarse.step_pixels, 2 * references.step_pixels), lattice_radians
-    )
+    centres = np.zeros((len(chunk.spectra), 2))
+    guesses = scan(chunk, centres, None, coarse, coarse.pattern(range_pixels, radians)).best(1)
+    pattern = references.pattern(min(coarse.step_pixels, 2 * references.step_pixels), radians)
     return scan(chunk, guesses.centres(), seed, references, pattern)
 
 
-def match_fully(chunk: Prepared, references: References, widely: bool = False) -> ClassMatches:
+def _lattice_radians(seed: int | None) -> float:
+    """The lattice of shifts is turned at random, so that no shift is always missed."""
+    return 0.0 if seed is None else seed % 360
+
+
+def match_fully(chunk: Prepared, references: References) -> ClassMatches:
     """Each particle's few best classes and poses, by a global search and then refinement."""
-    matches = scan_all_shifts(chunk, None, references.low_passed(SCAN_LIMIT_KR), widely)
+    matches = scan_all_shifts(chunk, None, references.low_passed(SCAN_LIMIT_KR))
     return refine(chunk, matches.best(CANDIDATES), references)
 
 

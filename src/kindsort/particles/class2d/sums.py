@@ -71,7 +71,10 @@ def scatter_of(sums: ClassSums) -> np.ndarray:
 def noise_of(sums: ClassSums, basis: Basis) -> np.ndarray:
     """(d,) the variance of each real number about its class's mean."""
     dof = basis.dof * max(np.maximum(sums.counts - 1, 0).sum(), 1)
-    variance = scatter_of(sums).sum(0) / dof @ basis.ring_mean
+    own = scatter_of(sums).sum(0) / dof
+    # A few vary far more than their ring, as the disc's mean does with the ice's thickness.
+    # Classes would otherwise be spent on those. Three standard errors come off.
+    variance = np.maximum(own @ basis.ring_mean, own * (1 - 3 * np.sqrt(2 / dof)))
     # The whitened background has variance one. Where a steep spectrum leaves much less inside the
     # disc, trusting that would match the edges of the box and not the particle.
     return np.maximum(variance, 0.5)

@@ -17,6 +17,7 @@ from kindsort.engine.trees import add
 from kindsort.learn.som_grid import SomGrid
 from kindsort.particles.class2d import bias, moves, quality, search
 from kindsort.particles.class2d.basis import FieldOfView, basis_of, power_of
+from kindsort.particles.class2d.centring import class_centres
 from kindsort.particles.class2d.matches import (
     Assignments,
     ClassMatches,
@@ -239,9 +240,8 @@ class Trainer:
         noise = noise_of(sums, basis)
         means = means_of(sums, noise, basis, self.grid.influence(epoch.neighbourhood or 0.01))
         if self.aligning and epoch.search_mode != "refine":
-            # Recentre, or a class may drift to take in a neighbour or more of its halo.
-            offsets = sums.offsets / (sums.counts[:, None] + 1)
-            means = basis.expand(basis.shifted(basis.spectra(means), -offsets))
+            centres = class_centres(sums, basis, by_outline=not epoch.neighbourhood)
+            means = basis.expand(basis.shifted(basis.spectra(means), -centres))
         if epoch.neighbourhood:  # understating the noise separates the first, weak references
             noise = noise / 1.5
         # Classes count by their size, so that a faint view gathers in one; but not while views are

@@ -2,12 +2,14 @@
 
     python benchmarks/classify2d.py views FOLDER... [--relion]
     python benchmarks/classify2d.py cleaning FOLDER... [--seeds 0 1]
+    python benchmarks/classify2d.py rare MAPS [--seeds 0]
     python benchmarks/classify2d.py angles FOLDER... --folds 7
     python benchmarks/classify2d.py ligand FOLDER...
     python benchmarks/classify2d.py real FOLDER
 
 A simulated FOLDER holds particles.star and truth.csv, with each row's rlnImageName, rlnAnglePsi and
-label (-1 for junk). The real one holds apoferritin_64.mrcs and stain_tiltpair_64.mrcs.
+label (-1 for junk). The real one holds apoferritin_64.mrcs and stain_tiltpair_64.mrcs,
+and MAPS holds 70s_classical_trna.mrc.
 """
 
 import argparse
@@ -68,6 +70,25 @@ def cleaning(folder, options):
         before = keep
 
 
+def rare(folder, options):
+    """Twelve views of a ribosome and junk, 100,000 images in all, of which one view has 500."""
+    ribosome = folder / "70s_classical_trna.mrc"
+    for seed in options.seeds:
+        with tempfile.TemporaryDirectory() as scratch:
+            settings = {"views": 12, "box": 32, "snr": 0.4, "blemishes": "junk", "seed": seed}
+            made = kindsort.simulate(scratch, [ribosome], particles=115_000, threads=1, **settings)
+            is_rare = made.views == 1 + seed % 12
+            rows = np.r_[np.flatnonzero(is_rare)[:500], np.flatnonzero(~is_rare)[:99_500]]
+            rows.sort()
+            found = kindsort.classify2d(read_particles(made.star)[rows], seed=seed, threads=1)
+        table = pd.crosstab(found.classes, is_rare[rows]).drop(0, errors="ignore")
+        own = table[table[True] > table[False]]
+        print(
+            f"{own[True].sum()} of 500 are in {len(own)} classes of their own, with "
+            f"{own[False].sum()} others; {found.kept[is_rare[rows]].mean():.1%} are kept"
+        )
+
+
 def angles(folder, options):
     true = pd.read_csv(folder / "truth.csv").rlnAnglePsi
     for method in ("default", "kohonen"):
@@ -124,12 +145,12 @@ def real(folder, _):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (views, cleaning, angles, ligand, real)}
+    jobs = {job.__name__: job for job in (views, cleaning, rare, angles, ligand, real)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--folds", type=int, default=1, help="the view's symmetry")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="for cleaning")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="for cleaning and rare")
     parser.add_argument("--relion", action="store_true", help="time relion_refine too")
     options = parser.parse_args()
     for folder in options.folders:

@@ -61,6 +61,9 @@ def benchmarks(work, cases, data, scratch):
     yield "classify2d", "angles", "--folds", 2, named("groel-side")
     yield "classify2d", "ligand", named("groel-ligand")
     yield "classify2d", "real", real("particles")
+    yield "classify2d", "rare", real("maps")
+    for spoil in ([], ["--spoil", "hot"], ["--spoil", "beads"]):
+        yield "classify2d_picks", real("particles/betagal"), *spoil
     yield "som_examples", scratch / "examples"
     yield ("som_speed",)
     yield "chromosomes_accuracy", real("chromosomes")

@@ -96,7 +96,17 @@ def test_aligned_noise_is_not_taken_for_resolution(shared_data):
     noise = np.fft.fft2(np.random.default_rng(0).standard_normal(spectra.shape))
     spectra = np.where(frequency < 1 / 44, spectra, noise * abs(spectra / noise))
     views = classify2d(replace(particles, images=np.fft.ifft2(spectra).real.astype("f4")))
-    assert np.nanmedian(views.resolutions_pixels) * 3.54 == pytest.approx(44, rel=0.2)
+    resolutions = views.resolutions_pixels * 3.54
+    assert 44 < np.nanmedian(resolutions) < 50
+    assert np.nanmin(resolutions) > 0.8 * 44
+
+
+def test_resolution_ends_where_the_signal_does(flat):
+    stack = flat.stack([flat.beads(0)], 300, box=48, noise=0)
+    frequency = np.hypot(*np.meshgrid(*[np.fft.fftfreq(48)] * 2))
+    images = np.fft.ifft2(np.fft.fft2(stack.images) * (frequency < 1 / 7)).real
+    images += np.random.default_rng(0).normal(0, 1.5, images.shape)
+    assert classify2d(images, classes=2).resolutions_pixels == pytest.approx([7, 7], rel=0.1)
 
 
 def test_classes_of_one_view_are_neighbours(flat):
@@ -158,12 +168,19 @@ def test_small_minority_of_aligned_particles_gets_its_own_class(flat):
     assert flat.impurity(views.classes, stack.labels // 7) < 0.02
 
 
-def test_resolution_of_blurred_images_is_not_that_of_the_mask(flat):
-    """Signal and noise fade together, as in stain. By hand, they meet at 4.6 px in a half set."""
-    images = flat.stack([1.3 * flat.beads(0)], 100, box=48, noise=1.5).images
-    images = ndimage.gaussian_filter(images, (0, 3, 3), mode="wrap")
+@pytest.mark.parametrize(("noise", "aligned", "period"), [(1.5, True, 4.7), (3, False, 10)])
+def test_resolution_of_blurred_images_is_not_that_of_the_mask(flat, noise, aligned, period):
+    """Signal and noise fade together, as in stain. In the stronger noise no angle can be found.
+
+    `period` is where the average's ring correlation with the true view falls to sqrt(2 / 3), which
+    is what one half between its half sets stands for.
+    """
+    stack = flat.stack([1.3 * flat.beads(0)], 100, box=48, noise=noise)
+    images = ndimage.gaussian_filter(stack.images, (0, 3, 3), mode="wrap")
     images += np.random.default_rng(0).normal(0, 0.003, images.shape)
-    assert classify2d(images, classes=1).resolutions_pixels[0] == pytest.approx(4.6, abs=1)
+    views = classify2d(images, classes=1)
+    assert (flat.angle_error(views.psi_degrees, stack.psi, views.classes) < 5) == aligned
+    assert views.resolutions_pixels[0] == pytest.approx(period, rel=0.25)
 
 
 @pytest.mark.parametrize(("blur", "classes"), [(0, 3), (2, 25)])
@@ -222,7 +239,7 @@ def test_a_few_badly_centred_picks_join_their_views(flat):
     views = classify2d(stack.images, classes=3)
     strays = np.arange(0, 600, 12)
     kept = strays[views.kept[strays]]
-    assert len(kept) >= 45
+    assert len(kept) / len(strays) > 0.95
     assert flat.impurity(views.classes[kept], stack.labels[kept]) < 0.05
     true = stack.origins[kept] - (6 * np.c_[np.sin(kept), np.cos(kept)]).round()
     assert np.hypot(*(views.origins_pixels[kept] - true).T).max() < 1.5

@@ -131,6 +131,11 @@ def test_report_chooses_the_good_classes_and_remembers_the_choice(run, browser):
     tile = browser.find_element("css selector", "[data-class='1']")
     assert "good" in tile.text
     tile.send_keys(Keys.SPACE)
+    follow_a_link = (
+        "addEventListener('hashchange', () => arguments[0]()); location.hash = 'members'"
+    )
+    browser.execute_async_script(follow_a_link)
+    assert browser.execute_script("return scrollY") > 0
     browser.refresh()
     assert command().endswith("--classes 2 -o subset_2.star")
     assert not browser.get_log("browser")

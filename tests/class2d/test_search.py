@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from kindsort.learn.som_grid import SomGrid
-from kindsort.particles.class2d import layout, moves, quality, search
+from kindsort.particles.class2d import centring, layout, moves, quality, search
 from kindsort.particles.class2d.average import aligned_images
 from kindsort.particles.class2d.basis import FieldOfView, basis_of
 from kindsort.particles.class2d.matches import References
 from kindsort.particles.class2d.prepare import Prepared
+from kindsort.particles.class2d.sums import ClassSums
 
 
 def spectra_of(images, basis):
@@ -49,6 +50,28 @@ def test_search_finds_class_angle_and_shift(basis, flat, shift):
     assert (classes == stack.labels).all()
     assert abs((np.degrees(angles) - stack.psi + 180) % 360 - 180).max() < 1
     assert abs(shifts - stack.origins).max() < 0.15
+
+
+def test_a_wide_scan_knows_a_view_from_behind_far_off_centre(basis, flat):
+    box, view = basis.field.samples, 0.8 * flat.beads(0)
+    means = basis.expand(spectra_of(flat.drawn(view, box)[None], basis))
+    noise = np.full(len(basis), 0.1, np.float32)
+    views = References(basis.field, basis.limit_kr, means, noise, 1.0, np.zeros(1)).with_mirrors
+    images = np.stack([flat.drawn(beads, box, 70, (8, -6)) for beads in (view, view.conj())])
+    chunk = Prepared(spectra_of(images, basis), np.ones((2, box // 2), np.float32))
+    best = search.refine(chunk, search.scan_widely(chunk, None, views), views, steps=3).best(1)
+    assert best.classes[:, 0].tolist() == [0, 1]
+    assert abs(best.shifts - (8, -6)).max() < 0.15
+
+
+def test_a_class_is_centred_on_its_outline_but_stays_near_its_picks(basis, flat):
+    box, radius = basis.field.samples, basis.field.radius_pixels
+    ring = 0.1 * np.exp(2j * np.pi * np.arange(12) / 12)
+    images = np.stack([flat.drawn(ring, box, origin=(-x, 0)) for x in (5, 12)])
+    means, none = basis.expand(spectra_of(images, basis)), np.zeros((2, 2))
+    sums = ClassSums(99 * means, np.full(means.shape, 99), none, np.full(2, 99), none, none)
+    centres = centring.class_centres(sums, basis, by_outline=True)
+    assert centres == pytest.approx(np.array([[5, 0], [0.4 * radius, 0]]), abs=0.3)
 
 
 def test_balancing_gives_a_weak_node_its_share():

@@ -14,6 +14,7 @@ from kindsort.particles.class2d.layout import Layout
 from kindsort.particles.class2d.matches import Assignments, References
 from kindsort.particles.class2d.misfits import ASIDE, Screen, fits_of
 from kindsort.particles.class2d.prepare import Preparation, Prepared
+from kindsort.particles.class2d.quality import correlation_mask
 from kindsort.particles.class2d.sums import ClassSums, add_up, both_halves, total_of
 from kindsort.particles.data.geometry import distance_from_centre, soft_edge
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
@@ -152,12 +153,10 @@ def _filtered(
 ) -> tuple[np.ndarray, np.ndarray]:
     disc, box, radius = preparation.whole_disc, preparation.box, preparation.survey.radius_pixels
     distance = distance_from_centre(box, 2)
-    # A mask leaks strong low frequencies into the high shells, alike in both halves. So the mask is
-    # very soft, and a Laplacian, to which the FRC is invariant, first flattens the spectrum.
-    end = min(1.3 * radius, box / 2 - 3)
+    # The mask leaks strong low frequencies into the high shells, alike in both halves. So a
+    # Laplacian, to which the FRC is invariant, first flattens the spectrum.
     flattened = ndimage.convolve(images, [[[0, 1, 0], [1, -4, 1], [0, 1, 0]]])
-    particle = soft_edge(distance, end / 2, end / 2) ** 2
-    first, second = np.split(disc.transform(flattened * particle), 2)
+    first, second = np.split(disc.transform(flattened * correlation_mask(box, radius)), 2)
     correlations = np.stack(
         [shell_correlation(a, b, disc.shell) for a, b in zip(first, second, strict=True)]
     )

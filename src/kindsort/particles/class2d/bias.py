@@ -11,30 +11,33 @@ import numpy as np
 from kindsort.engine.device_arrays import namespace, on_host
 from kindsort.particles.class2d import search
 from kindsort.particles.class2d.basis import Basis
-from kindsort.particles.class2d.matches import References
+from kindsort.particles.class2d.matches import ClassMatches, References
 from kindsort.particles.class2d.prepare import Prepared
 
 PROBED_PARTICLES = 600
-"""Enough to give the share in each band to about 0.15."""
 _PROBE_VARIANCE = 0.2  # of the images'; more would change the matches that are to be measured
 _POOLED_PARTICLES = 100  # each class's estimate leans on all the others' as on so many members
 
 
 def probed(
-    chunk: Prepared, seed: int, references: References
+    chunk: Prepared, last: ClassMatches, seed: int, references: References
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """(k, d) sums of the references' products with the members' noise and with the members."""
     basis, xp = references.basis, namespace(chunk.spectra)
+
+    def products(spectra: np.ndarray, matches: ClassMatches) -> np.ndarray:
+        classes, _, angles, shifts = (part[:, 0] for part in matches.best(1))
+        members = np.arange(len(references.means))[:, None] == classes
+        sums = members @ on_host(basis.aligned(spectra, angles, shifts))
+        return (sums * references.means.conj()).real
+
     phases = np.exp(2j * np.pi * np.random.default_rng(seed).random(chunk.spectra.shape))
     probe = chunk.spectra * xp.asarray(phases * _PROBE_VARIANCE**0.5, np.complex64)
     matches = search.match_fully(chunk._replace(spectra=chunk.spectra + probe), references)
-    classes, _, angles, shifts = (part[:, 0] for part in matches.best(1))
-    members = np.arange(len(references.means))[:, None] == classes
-    noise, whole = (
-        ((members @ on_host(basis.aligned(spectra, angles, shifts))) * references.means.conj()).real
-        for spectra in (probe, chunk.spectra)
-    )
-    return noise / _PROBE_VARIANCE, whole, len(classes)
+    # At the matches that it had no part in, the probe's products are pure chance, and much the
+    # same chance as at the new ones.
+    noise = (products(probe, matches) - products(probe, last)) / _PROBE_VARIANCE
+    return noise, products(chunk.spectra, matches), len(phases)
 
 
 def noise_shares(noise: np.ndarray, whole: np.ndarray, count: int, basis: Basis) -> np.ndarray:

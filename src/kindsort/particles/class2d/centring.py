@@ -14,7 +14,10 @@ _FROM_PICKS = 0.4  # in radii
 def outline_centres(means: np.ndarray, basis: Basis) -> np.ndarray:
     """(k, 2) pixels: the middle of each outline, which uneven brightness hardly moves."""
     field = basis.field
-    disc = half_disc(_SAMPLES, min(field.disc(_LIMIT_KR).radius, basis.disc.radius, _SAMPLES / 2))
+    below_nyquist = min(field.samples, _SAMPLES) / 2 - 1
+    disc = half_disc(
+        _SAMPLES, min(field.disc(min(_LIMIT_KR, basis.limit_kr)).radius, below_nyquist)
+    )
     spectra = basis.spectra(means * np.exp(-((basis.roots / _BLUR_KR) ** 2) / 2))
     images = disc.inverse(spectra[:, : len(disc)].astype(np.complex64))
     x = np.fft.fftfreq(_SAMPLES) * field.samples * field.step_pixels

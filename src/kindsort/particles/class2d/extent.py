@@ -19,7 +19,7 @@ from kindsort.particles.preprocess.survey import RADIUS_RANGE
 _WIDER = 1.4  # than the disc in use, which may cut the molecule
 _OUTLINE = 0.2  # of the way from the background to the densest parts
 _LONGEST_VIEWS = 0.9  # a quantile over the particles
-_MARGIN = 1.12  # thin ends fall below the outline, and the basis fades towards the disc's rim
+_MARGIN = 1.09  # thin ends fall below the outline, and the basis fades towards the disc's rim
 
 
 def measured_radius_pixels(trainer: Trainer) -> float | None:

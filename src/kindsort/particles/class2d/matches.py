@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil
 from typing import NamedTuple, Self
 
@@ -53,10 +54,16 @@ class References:
         """Some of the classes, by index or mask."""
         return replace(self, means=self.means[classes], log_priors=self.log_priors[classes])
 
+    @cached_property
     def with_mirrors(self) -> Self:
         """These k classes, then their mirror images: the same views from behind."""
         means = np.concatenate([self.means, self.means.conj()])
         return replace(self, means=means, log_priors=np.tile(self.log_priors, 2))
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        """(2, k, d) the means times x and times y, in radii."""
+        return self.basis.moments(self.means)
 
     def costs(self, chunk: Prepared) -> np.ndarray:
         """(n, k) the pose-independent part of each negative log likelihood."""

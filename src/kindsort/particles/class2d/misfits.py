@@ -25,8 +25,9 @@ _BAND_EDGES_KR = (8, 16, 28, 42)
 # 99 to 1 in a good class, and 19 to 1 in another.
 _LOG_ODDS_IN_GOOD, _LOG_ODDS_ELSEWHERE = np.log(99), np.log(19)
 _POSE_COST = 12.0  # about what naming a class and a pose takes off the log odds
-_SURE_LOG_ODDS = 10.0  # above this, a wider search could not change the outcome
-_LOPSIDED = 0.5  # a slope
+# An image in a good class is searched again if its odds are lower, or its slope is larger by
+# itself and in its standard errors. The others would be kept whatever that found.
+_SURE_LOG_ODDS, _LOPSIDED, _LOPSIDED_ERRORS = 3.0, 0.5, 3.0
 _LOPSIDED_COST = 5.0  # in log odds: few images are lopsided, and they could be so in many ways
 _LEAST_DEVIATION = 0.1  # the ice alone makes contrasts and slopes vary by this much
 _WEIGHED_CANDIDATES = 3
@@ -54,10 +55,12 @@ def fits_of(
     own, found = matches.best(1), Assignments.of(matches)
     best, numbers = ClassMatches(*map(np.array, own)), _weighed(chunk, own, references)
     scores = own.scores[:, 0].copy()
+    log_odds, contrasts, slopes, errors = numbers
     # A badly centred particle may have found a false match, which is lopsided too.
-    sure = verdict.good[found.classes] & (numbers[0] > _SURE_LOG_ODDS) & (numbers[2] < _LOPSIDED)
+    even = slopes < np.maximum(_LOPSIDED, _LOPSIDED_ERRORS * errors)
+    sure = verdict.good[found.classes] & (log_odds > _SURE_LOG_ODDS) & even
     if len(rows := np.flatnonzero(~sure)):
-        some, views = Prepared(*(part[rows] for part in chunk)), references.with_mirrors()
+        some, views = Prepared(*(part[rows] for part in chunk)), references.with_mirrors
         again = _searched_again(some, matches.rows(rows), views, verdict.good)
         mirrored = again.classes >= len(verdict.good)
         direct = again._replace(scores=np.where(mirrored, -np.inf, again.scores)).best(1)
@@ -69,7 +72,7 @@ def fits_of(
     stayed = best.classes[:, 0] == found.classes
     moved = Assignments.of(best)._replace(probabilities=np.where(stayed, found.probabilities, 1))
     unlike = np.where(verdict.unlike[found.classes], own.scores[:, 0] - scores, -np.inf)
-    return GoodFits(found, moved, numbers[0], numbers[1], numbers[2], unlike)
+    return GoodFits(found, moved, log_odds, contrasts, slopes, unlike)
 
 
 def _searched_again(
@@ -104,7 +107,7 @@ def _weighed_together(chunk: Prepared, matches: ClassMatches, references: Refere
 
 
 def _weighed(chunk: Prepared, match: ClassMatches, references: References) -> np.ndarray:
-    """(3, n) the log odds, contrast and slope of `GoodFits`, for each image's one match."""
+    """(4, n) for each image's one match: log odds, contrast, slope, and the slope's error."""
     classes, scores, angles, shifts = (part[:, 0] for part in match)
     basis, xp = references.basis, namespace(chunk.spectra)
     band = np.digitize(basis.roots, _BAND_EDGES_KR)
@@ -124,12 +127,13 @@ def _weighed(chunk: Prepared, match: ClassMatches, references: References) -> np
     # The match's score has paid for naming the class and the pose; this must too.
     log_odds = savings @ (basis.dof @ in_band) / 2 - ((cross - model / 2).sum(1) - scores)
 
-    gradient = []
-    for moments in basis.moments(references.means):
+    gradient, variances = [], []
+    for moments in references.moments:
         moments = xp.asarray(moments[classes])
-        norms = by_band(power_of(moments) * weights).sum(1) + 1e-9
-        gradient.append(by_band((left * moments.conj()).real).sum(1) / norms)
-    return np.stack([log_odds, contrasts, np.hypot(*gradient) / np.maximum(contrasts, 1e-3)])
+        variances.append(1 / (by_band(power_of(moments) * weights).sum(1) + 1e-9))
+        gradient.append(by_band((left * moments.conj()).real).sum(1) * variances[-1])
+    slopes = np.stack([np.hypot(*gradient), np.sqrt(np.mean(variances, 0))])
+    return np.vstack([log_odds, contrasts, slopes / np.maximum(contrasts, 1e-3)])
 
 
 @dataclass(frozen=True)

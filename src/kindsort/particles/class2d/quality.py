@@ -8,6 +8,7 @@ from scipy import ndimage
 from kindsort.particles.class2d.basis import Basis
 from kindsort.particles.class2d.common_lines import are_unlike
 from kindsort.particles.class2d.sums import ClassSums, both_halves
+from kindsort.particles.data.geometry import distance_from_centre, soft_edge
 
 GOOD_BITS = 4.0
 _HIGHEST_SYMMETRY = 16
@@ -92,12 +93,19 @@ def symmetries_of(halves: ClassSums, basis: Basis) -> np.ndarray:
     return np.array(list(map(symmetry_of, angular_spectra(halves, basis), errors)))
 
 
+def correlation_mask(box: int, radius_pixels: float) -> np.ndarray:
+    """(box, box) for the ring correlation; very soft, so that it mixes few shells."""
+    end = min(1.3 * radius_pixels, box / 2 - 3)
+    return soft_edge(distance_from_centre(box, 2), end / 2, end / 2) ** 2
+
+
 def resolutions_pixels(correlations: np.ndarray, box: int, radius_pixels: float) -> np.ndarray:
     """(k,) the period at which (k, shells) ring correlations fall to one half; NaN if never above.
 
     Both halves were aligned to one reference, so their noise correlates a little, and a lower
     threshold would count it. A running median keeps a zero of the CTF, or of the particle's own
-    transform, from ending the curve, and unlike a mean does not carry it past its end.
+    transform, from ending the curve, and unlike a mean does not carry it past its end. The mask
+    does, by the width of its transform, which is taken off.
     """
     width = 2 * round(box / radius_pixels / 2) + 3
     curves = ndimage.median_filter(correlations, (1, width), mode="nearest")[:, 1:] - 0.5
@@ -105,4 +113,6 @@ def resolutions_pixels(correlations: np.ndarray, box: int, radius_pixels: float)
     below = np.where((curves > 0).all(1), last, (curves > 0).argmin(1))
     before, after = curves[rows, below - 1], np.minimum(curves[rows, below], 0)
     shells = below + before / np.maximum(before - after, 1e-9)
+    mask = correlation_mask(box, radius_pixels)
+    shells -= box / (2 * np.pi) * np.linalg.norm(np.diff(mask)) / np.linalg.norm(mask)
     return np.where(below > 0, box / np.maximum(shells, 1), np.nan)

@@ -200,7 +200,8 @@ class Trainer:
             batch, held = next(batches)
             seeds = self.rng.integers(2**31, size=len(held.chunks)).tolist()
             references = self._references_without(batch)
-            sums = add(sums, held.sum(bias.probed, seeds, references=references))
+            part = held.sum(bias.probed, self._matches[batch], seeds, references=references)
+            sums = add(sums, part)
         noise, whole, count = sums
         return bias.noise_shares(noise, whole, count, references.basis)
 

@@ -120,7 +120,7 @@ def measure(
             references.shift_sigma_pixels, 0.06 * references.field.radius_pixels
         ),
     )
-    sorter = Sorter(references, lay_out(references, preparation, grid, True), True)
+    sorter = Sorter(references, lay_out(references, grid, True), True)
     features = Features(preparation, sorter)
     with engine.stage("Aligning"):
         return features, *_features_of(engine, particles, features)

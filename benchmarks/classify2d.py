@@ -16,10 +16,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import mrcfile
 import numpy as np
 import pandas as pd
 import relion
-from scipy import ndimage
+from scipy import ndimage, signal
 from timing import kindsort as command
 
 import kindsort
@@ -72,11 +73,13 @@ def cleaning(folder, options):
 
 def rare(folder, options):
     """Twelve views of a ribosome and junk, 100,000 images in all, of which one view has 500."""
-    ribosome = folder / "70s_classical_trna.mrc"
+    ribosome = mrcfile.read(folder / "70s_classical_trna.mrc")
+    for axis in range(3):  # a small box is cheap
+        ribosome = signal.resample(ribosome, 32, axis=axis)
     for seed in options.seeds:
         with tempfile.TemporaryDirectory() as scratch:
-            settings = {"views": 12, "box": 32, "snr": 0.4, "blemishes": "junk", "seed": seed}
-            made = kindsort.simulate(scratch, [ribosome], particles=115_000, threads=1, **settings)
+            settings = {"views": 12, "pixel_size": 10.4, "snr": 0.4, "blemishes": "junk"}
+            made = kindsort.simulate(scratch, [ribosome], particles=115_000, seed=seed, **settings)
             is_rare = made.views == 1 + seed % 12
             rows = np.r_[np.flatnonzero(is_rare)[:500], np.flatnonzero(~is_rare)[:99_500]]
             rows.sort()

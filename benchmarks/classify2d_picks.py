@@ -5,9 +5,9 @@
 FOLDER holds RELION's tutorial picks of beta-galactosidase: picks.star, refined.star with those that
 the tutorial refined, and picks.csv with each pick's angstrom_to_nearest_refined.
 
-Nobody has labelled the far picks, so they are tested in 3D. A map is made of one half of the refined
-particles. Other picks are posed against it at low resolution, and reconstructed at those poses. Only
-images of the molecule can then agree with the map at a higher resolution.
+Nobody has labelled the far picks, so they are tested in 3D. A map is made of one half of the
+refined particles. Other picks are posed against it at low resolution, and reconstructed at those
+poses. Only images of the molecule can then agree with the map at a higher resolution.
 """
 
 import argparse
@@ -111,7 +111,7 @@ def main(folder, seeds, spoil):
     rng = np.random.default_rng(seeds[0])
     picks, refined = (kindsort.read_particles(folder / f"{n}.star") for n in ("picks", "refined"))
     names = refined.table.particles["rlnImageName"]
-    refined_rows = np.array([int(name.split("@")[0]) - 1 for name in names])
+    refined_rows = np.array([int(name.split(b"@")[0]) - 1 for name in names])
     far = pd.read_csv(folder / "picks.csv").angstrom_to_nearest_refined.to_numpy() > FAR_ANGSTROM
     picks, beads = spoiled(picks, spoil, rng) if spoil else (picks, np.zeros(len(picks), bool))
     clean, keeps = np.isin(range(len(picks)), refined_rows) & ~beads, []

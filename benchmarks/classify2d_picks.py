@@ -1,6 +1,6 @@
 """What 2D classification keeps of real picks, and whether those are particles.
 
-    python benchmarks/classify2d_picks.py FOLDER [--seeds 0 1] [--spoil hot|beads]
+    python benchmarks/classify2d_picks.py FOLDER [--seeds 0 1] [--spoil hot|beads|phases]
 
 FOLDER holds RELION's tutorial picks of beta-galactosidase: picks.star, refined.star with those that
 the tutorial refined, and picks.csv with each pick's angstrom_to_nearest_refined.
@@ -27,7 +27,7 @@ from kindsort.particles.fourier.inversion import masked_spectrum, shells_of
 from kindsort.particles.poses.search import search_poses
 from kindsort.particles.preprocess.spectra import ctf_on
 
-FAR_ANGSTROM = 120
+FAR_ANGSTROM, SIGNAL_TO_ANGSTROM = 120, 44
 MOLECULE = {"symmetry": "D2", "diameter": 0.8}
 POSED_TO_SHELL, TESTED_SHELLS = 14, slice(19, 29)  # 16 Angstrom; 12 to 8
 # Many picks lie further off centre than one pose search reaches.
@@ -65,12 +65,12 @@ def posed(engine, picks, volume, trusted):
     return picks.at_poses(np.array(angles)[best], np.array(origins)[best])
 
 
-def scrambled(particles, rng):
-    """The same images, but with random phases beyond the shell that gave their poses."""
+def scrambled(particles, shell, rng):
+    """The same images, but with random phases beyond a shell."""
     spectra = np.fft.fft2(particles.read())
     noise = np.fft.fft2(rng.standard_normal(spectra.shape))
     k = np.fft.fftfreq(particles.box, 1 / particles.box)
-    beyond = np.hypot(k, k[:, None]) > POSED_TO_SHELL
+    beyond = np.hypot(k, k[:, None]) > shell
     spectra = np.where(beyond, noise * abs(spectra / noise), spectra)
     return replace(particles, images=np.fft.ifft2(spectra).real.astype(np.float32))
 
@@ -94,7 +94,7 @@ def compare_in_3d(picks, refined, refined_rows, far, keeps, rng):
         for keep in keeps:
             groups = {"refined": control, "far, kept": tested[keep[far]]}
             groups |= {"far, dropped": tested[~keep[far]]}
-            groups |= {"noise": scrambled(groups["far, kept"], rng)}
+            groups |= {"noise": scrambled(groups["far, kept"], POSED_TO_SHELL, rng)}
             # Each group is cut into lots of one size, which is what an FSC depends on.
             size, results = min(map(len, groups.values())), {}
             for name, group in groups.items():
@@ -107,9 +107,20 @@ def compare_in_3d(picks, refined, refined_rows, far, keeps, rng):
             print()
 
 
+def resolutions_beyond_the_signal(particles, seeds, rng):
+    pixel = particles.pixel_size_angstrom
+    for seed in seeds:
+        blurred = scrambled(particles, particles.box * pixel / SIGNAL_TO_ANGSTROM, rng)
+        found = kindsort.classify2d(blurred, seed=seed, threads=1).resolutions_pixels * pixel
+        print("least, median and largest resolution:", np.nanquantile(found, (0, 0.5, 1)).round())
+
+
 def main(folder, seeds, spoil):
     rng = np.random.default_rng(seeds[0])
     picks, refined = (kindsort.read_particles(folder / f"{n}.star") for n in ("picks", "refined"))
+    if spoil == "phases":
+        resolutions_beyond_the_signal(refined, seeds, rng)
+        return
     names = refined.table.particles["rlnImageName"]
     refined_rows = np.array([int(name.split(b"@")[0]) - 1 for name in names])
     far = pd.read_csv(folder / "picks.csv").angstrom_to_nearest_refined.to_numpy() > FAR_ANGSTROM
@@ -135,5 +146,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[40, 41, 42, 43, 44])
-    parser.add_argument("--spoil", choices=("hot", "beads"))
+    parser.add_argument("--spoil", choices=("hot", "beads", "phases"))
     main(**vars(parser.parse_args()))

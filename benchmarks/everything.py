@@ -62,7 +62,7 @@ def benchmarks(work, cases, data, scratch):
     yield "classify2d", "ligand", named("groel-ligand")
     yield "classify2d", "real", real("particles")
     yield "classify2d", "rare", real("maps")
-    for spoil in ([], ["--spoil", "hot"], ["--spoil", "beads"]):
+    for spoil in ([], *(["--spoil", kind] for kind in ("hot", "beads", "phases"))):
         yield "classify2d_picks", real("particles/betagal"), *spoil
     yield "som_examples", scratch / "examples"
     yield ("som_speed",)

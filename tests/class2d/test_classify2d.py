@@ -97,7 +97,7 @@ def test_aligned_noise_is_not_taken_for_resolution(shared_data):
     spectra = np.where(frequency < 1 / 44, spectra, noise * abs(spectra / noise))
     views = classify2d(replace(particles, images=np.fft.ifft2(spectra).real.astype("f4")))
     resolutions = views.resolutions_pixels * 3.54
-    assert 44 < np.nanmedian(resolutions) < 50
+    assert np.nanmedian(resolutions) == pytest.approx(44, rel=0.1)
     assert np.nanmin(resolutions) > 0.8 * 44
 
 

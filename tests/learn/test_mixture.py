@@ -11,7 +11,7 @@ def observed(points, seed=0):
     rng, (n, q) = np.random.default_rng(seed), points.shape
     designs = np.eye(q) * rng.uniform(0.7, 1.3, (n, 1, 1)) + rng.normal(0, 0.1, (n, q, q))
     readings = np.einsum("nab,nb->na", designs, points) + rng.standard_normal((n, q))
-    precision = np.einsum("nca,ncb->abn", designs, designs)
+    precision = np.einsum("nca,ncb->abn", designs, designs).copy()
     return (
         SufficientStatistics(precision, np.einsum("nca,nc->an", designs, readings)),
         designs,

@@ -1,17 +1,20 @@
 """Finding the best mixture of a given size, and telling how many classes there are, if any."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 
 from kindsort.learn.mixture import Mixture, SufficientStatistics
+from kindsort.learn.mixture_paths import is_chain, is_closed, paths_through
 
-MOST_FOUND_CLASSES = 12
+MOST_FOUND_CLASSES = 100
+_FEW_CLASSES = 8  # up to here, every count is tried
 _SEARCH_POINTS = 20_000
-_STEPS_PER_SEGMENT = 6
-# No model fits exactly, so with enough points any further class would be "significant".
-_LEAST_GAIN_PER_POINT = 0.002
+# No model fits exactly, so with enough points any further class would be "significant". A rare
+# class takes up little of that misfit, and pays less.
+_LEAST_GAIN_PER_POINT, _RARE_BELOW = 0.002, 0.1
+_HOPELESS = 0.05  # log-likelihood per point that further steps will not make up
+_LATTICE_BELOW = 3.5  # deviations of the noise between classes that only tile a cloud
 
 
 @dataclass(frozen=True)
@@ -29,97 +32,187 @@ def one_gaussian(statistics: SufficientStatistics) -> Mixture:
     return _single(statistics).fit(statistics, 1, covariance_steps=3)
 
 
+def with_covariance(statistics: SufficientStatistics, mixture: Mixture) -> Mixture:
+    """Refitted, with the scatter that the classes share."""
+    return mixture.fit(statistics, 4, covariance_steps=8 if mixture.means.size < 100 else 2)
+
+
 def best_mixture(statistics: SufficientStatistics, classes: int) -> Mixture:
     """Classes without covariance. A rare one often shows only with one too many, merged again."""
-    sample = _sample(statistics)
+    sample = statistics.sample(_SEARCH_POINTS)
     mixture = _single(sample)
     while len(mixture.means) < classes:
-        mixture = _split(sample, mixture)
-    if classes <= MOST_FOUND_CLASSES:
-        options = [mixture, _merge(sample, _split(sample, mixture))]
-        mixture = max(options, key=lambda option: option.log_likelihood)
-    return mixture.fit(statistics, 20)
+        mixture = _split(sample, mixture, classes)
+    options = [mixture, _merge(sample, _split(sample, mixture, classes + 1))]
+    return max(options, key=lambda option: option.log_likelihood).fit(statistics, 20)
 
 
 def candidates(statistics: SufficientStatistics) -> list[Candidate]:
-    """Mixtures of 1, 2, ... classes until two more bring no gain, then continuous paths.
+    """Mixtures by their number of classes, from one to beyond the best, and then paths.
 
     The single class counts as continuous: the points are taken to vary beyond their noise.
     """
-    sample = _sample(statistics)
-    n, q = len(sample), len(sample.score)
-    price = max((q + 1) * np.log(n) / (2 * n), _LEAST_GAIN_PER_POINT)
+    sample = statistics.sample(_SEARCH_POINTS)
+    fitted = {1: _candidate(sample, one_gaussian(sample))}
 
-    def bic(mixture: Mixture, paid_for: int | None = None) -> float:
-        return mixture.log_likelihood / n - price * (paid_for or len(mixture.means))
+    def offer(start: Mixture) -> Candidate:
+        found, k = _candidate(sample, with_covariance(sample, start)), len(start.means)
+        fitted[k] = max(fitted.get(k, found), found, key=_bic)
+        return found
 
-    grown, fitted = [_single(sample)], [one_gaussian(sample)]
-    while len(grown) < MOST_FOUND_CLASSES and max(fitted, key=bic) in fitted[-2:]:
-        grown.append(_split(sample, grown[-1]))
-        starts = [grown[-1], *_splits_under_covariance(sample, fitted[-1])]
-        fitted.append(max((_with_covariance(sample, start) for start in starts), key=bic))
-    for k in range(len(fitted) - 2, 0, -1):
-        fitted[k] = max(fitted[k], _with_covariance(sample, _merge(sample, fitted[k + 1])), key=bic)
-    found = [Candidate(mixture, len(mixture.means) == 1, bic(mixture)) for mixture in fitted]
-    # Enough classes imitate any path, so they must clearly beat the path through their own centres.
-    # A path with one more corner can imitate them in turn, and pays in full.
-    best = len(max(fitted, key=bic).means)
-    for mixture in fitted[max(best - 1, 1) : best + 1]:
-        path = _with_covariance(sample, _path_through(sample, mixture))
-        found.append(Candidate(path, True, bic(path, 2 if len(path.means) == best else None)))
+    def best() -> Mixture:
+        return max(fitted.values(), key=_bic).mixture
+
+    mixture = offer(_grown(sample, _single(sample))).mixture
+    while _worth_merging(mixture, best()):
+        mixture = offer(_merge(sample, mixture)).mixture
+    last = fitted[1]
+    while len(last.mixture.means) < _FEW_CLASSES and _spacing(best(), sample) < _LATTICE_BELOW:
+        found = max(map(offer, _hidden_splits(sample, last.mixture)), key=_bic, default=last)
+        if found.bic <= last.bic:
+            break
+        last = found
+    paths = _paths(sample, best(), fitted.get(len(best().means) + 1))
+    if len(sample) < len(statistics) and not max([*fitted.values(), *paths], key=_bic).continuous:
+        # Too few of a rare class's points are in the sample, so its gain is that on all.
+        before = _candidate(statistics, best().fit(statistics, 4))
+        lead, rarer = _candidate(sample, best()).bic, _with_rare(statistics, before)
+        if rarer is not before:
+            fitted[len(rarer.mixture.means)] = replace(rarer, bic=lead + rarer.bic - before.bic)
+    return [fitted[k] for k in sorted(fitted)] + paths
+
+
+def path_beats(statistics: SufficientStatistics, mixture: Mixture) -> bool:
+    """Whether a path through the means explains the points better than the classes do."""
+    sample = statistics.sample(_SEARCH_POINTS)
+    classes = _candidate(sample, with_covariance(sample, mixture))
+    return any(path.bic > classes.bic for path in _paths(sample, classes.mixture))
+
+
+def _paths(
+    statistics: SufficientStatistics, best: Mixture, larger: Candidate | None = None
+) -> list[Candidate]:
+    """Enough classes imitate any path, so the `best` must clearly beat the path through its own
+    means. A path through those of a `larger` mixture can imitate them in turn, and pays in full."""
+    n, found = len(statistics), []
+    price = float(_price(statistics, np.ones(1)))
+    starts = [(best, 2)] * (len(best.means) > 1)
+    starts += [(larger.mixture, len(larger.mixture.means))] if larger else []
+    for mixture, paid_for in starts:
+        if paid_for > _FEW_CLASSES or not is_chain(mixture, statistics.metric):
+            continue
+        for start in paths_through(mixture, statistics.metric):
+            path = start.fit(statistics, 4)
+            if path.log_likelihood > best.log_likelihood - _HOPELESS * n:
+                path = with_covariance(statistics, path)
+            # An open path can imitate a loop, by letting its ends meet.
+            charge = price * (paid_for - is_closed(path) / 2)
+            found.append(Candidate(path, True, path.log_likelihood / n - charge))
     return found
 
 
-def _sample(statistics: SufficientStatistics) -> SufficientStatistics:
-    return statistics[
-        np.linspace(0, len(statistics) - 1, min(len(statistics), _SEARCH_POINTS), dtype=int)
-    ]
+def _bic(candidate: Candidate) -> float:
+    return candidate.bic
+
+
+def _price(statistics: SufficientStatistics, weights: np.ndarray) -> float:
+    """The log-likelihood per point that classes of these weights must gain."""
+    n, q = len(statistics), len(statistics.score)
+    least = _LEAST_GAIN_PER_POINT * np.sqrt(np.minimum(weights / _RARE_BELOW, 1))
+    return float(np.maximum((q + 1) * np.log(n) / (2 * n), least).sum())
+
+
+def _candidate(statistics: SufficientStatistics, mixture: Mixture) -> Candidate:
+    bic = mixture.log_likelihood / len(statistics) - _price(statistics, mixture.weights)
+    return Candidate(mixture, len(mixture.means) == 1, bic)
 
 
 def _single(statistics: SufficientStatistics) -> Mixture:
     return Mixture.of_classes(statistics, np.ones((1, len(statistics))))
 
 
-def _with_covariance(statistics: SufficientStatistics, mixture: Mixture) -> Mixture:
-    return mixture.fit(statistics, 4, covariance_steps=8)
+def _spacing(mixture: Mixture, statistics: SufficientStatistics) -> float:
+    """The median distance from a class to its nearest, or zero for one class."""
+    distances = np.sort(mixture.distances(statistics.metric))
+    return float(np.median(distances[:, min(1, len(distances) - 1)]))
 
 
-def _best_of(statistics: SufficientStatistics, starts: list[Mixture]) -> Mixture:
-    tried = [start.fit(statistics, 6) for start in starts]
-    return max(tried, key=lambda mixture: mixture.log_likelihood).fit(statistics, 30)
+def _grown(statistics: SufficientStatistics, mixture: Mixture) -> Mixture:
+    """Split until the second round that brings no gain."""
+    best, failures = -np.inf, 0
+    while failures < 2 and len(mixture.means) < MOST_FOUND_CLASSES:
+        mixture = _split(statistics, mixture, MOST_FOUND_CLASSES)
+        bic = _candidate(statistics, mixture).bic
+        best, failures = max(bic, best), failures + (bic <= best)
+    return mixture
 
 
-def _split(statistics: SufficientStatistics, mixture: Mixture) -> Mixture:
-    """The best way to cut one class in two, across the axis of its largest excess scatter."""
-    options = []
-    for k, members in enumerate(mixture.posterior(statistics).probabilities):
-        misfit = statistics.score - mixture.means[k] @ statistics.precision
-        total = statistics.precision @ members + 1e-6 * np.eye(len(misfit))
-        whiten = np.linalg.inv(np.linalg.cholesky(total))
-        ratios, axes = np.linalg.eigh(whiten @ (misfit * members) @ misfit.T @ whiten.T)
-        excess = max(ratios[-1] - 1, 0.1)
-        step = whiten.T @ axes[:, -1] * np.sqrt(excess * members.sum())
-        means = np.vstack([mixture.means, mixture.means[k] + step])
-        means[k] -= step
-        weights = np.append(mixture.weights, mixture.weights[k] / 2)
-        weights[k] /= 2
-        options.append((excess**2 * members.sum(), replace(mixture, means=means, weights=weights)))
-    options.sort(key=lambda option: -option[0])
-    return _best_of(statistics, [start for _, start in options[:3]])
+def _worth_merging(mixture: Mixture, best: Mixture) -> bool:
+    """Many classes are merged to just below the best count, unless they only tile a cloud, which
+    a few classes with a covariance explain as well by Akaike's criterion."""
+    k, least = len(mixture.means), len(best.means)
+    if k <= _FEW_CLASSES:
+        return k > 2
+    excess = mixture.log_likelihood - mixture.means.size - k - best.log_likelihood
+    return k > least - 2 and (least > _FEW_CLASSES or excess > 0)
 
 
-def _splits_under_covariance(statistics: SufficientStatistics, mixture: Mixture) -> list[Mixture]:
+def _with_rare(statistics: SufficientStatistics, found: Candidate) -> Candidate:
+    while len(found.mixture.means) < MOST_FOUND_CLASSES:
+        split = _split(statistics, found.mixture, MOST_FOUND_CLASSES, only_if_gaining=True)
+        if split is found.mixture:
+            break
+        larger = _candidate(statistics, split.fit(statistics, 4, covariance_steps=2))
+        if larger.bic <= found.bic:
+            break
+        found = larger
+    return found
+
+
+def _split(
+    statistics: SufficientStatistics, mixture: Mixture, most: int, *, only_if_gaining: bool = False
+) -> Mixture:
+    """Cut in two each class whose own points gain by it, or else the one that gains most."""
+    marginal, k = statistics.marginalised(mixture.covariance)[0], len(mixture.means)
+    sharp = replace(mixture, covariance=0 * mixture.covariance)
+    labels, gains, halves = sharp.probabilities(marginal).argmax(0), np.full(k, -np.inf), {}
+    for label in np.unique(labels):
+        own = marginal[labels == label]
+        whole, weight = _single(own).fit(own, 0), mixture.weights[[label]]
+        halves[label] = pair = _halved(own, whole).fit(own, 8)
+        gains[label] = (pair.log_likelihood - whole.log_likelihood) / len(statistics)
+        gains[label] -= _price(statistics, weight * pair.weights) - _price(statistics, weight)
+    count = min(max(int((gains > 0).sum()), not only_if_gaining), most - k)
+    if not count:
+        return mixture
+    chosen = np.argsort(-gains)[:count]
+    means = [np.delete(mixture.means, chosen, 0), *(halves[c].means for c in chosen)]
+    weights = [np.delete(mixture.weights, chosen)]
+    weights += [mixture.weights[c] * halves[c].weights for c in chosen]
+    split = replace(sharp, means=np.vstack(means), weights=np.hstack(weights)).fit(marginal, 25)
+    return replace(split, covariance=mixture.covariance)
+
+
+def _halved(statistics: SufficientStatistics, whole: Mixture) -> Mixture:
+    """Two classes with the points' variance and skewness along their widest axis."""
+    q = len(statistics.score)
+    whiten = np.linalg.inv(np.linalg.cholesky(statistics.metric + 1e-9 * np.eye(q)))
+    offsets = whiten @ statistics.about(whole.means[0]).score
+    variances, axes = np.linalg.eigh(offsets @ offsets.T / len(statistics))
+    deviation = np.sqrt(max(variances[-1] - 1, 0.1))
+    skewness = np.mean((axes[:, -1] @ offsets) ** 3) / deviation**3
+    share = np.clip((1 - skewness / np.hypot(skewness, 2)) / 2, 1e-3, 1 - 1e-3)
+    steps = deviation * np.array([share - 1, share]) / -np.sqrt(share * (1 - share))
+    means = whole.means + np.outer(steps, whiten.T @ axes[:, -1])
+    return replace(whole, means=means, weights=np.array([share, 1 - share]))
+
+
+def _hidden_splits(statistics: SufficientStatistics, mixture: Mixture) -> list[Mixture]:
     """Starts with one more class that keep a wide covariance, under which states may lie hidden."""
-    strengths, axes = np.linalg.eig(mixture.covariance @ statistics.precision.mean(2))
-    wide = axes.real.T[strengths.real > 1]
-    if len(mixture.means) > 1 and len(wide):
-        centres = replace(mixture, covariance=0 * mixture.covariance)
-        return [
-            replace(
-                _split(statistics.marginalised(mixture.covariance)[0], centres),
-                covariance=mixture.covariance,
-            )
-        ]
+    strengths, axes = np.linalg.eig(mixture.covariance @ statistics.metric)
+    wide = axes.real.T[np.argsort(-strengths.real)[: min((strengths.real > 1).sum(), 4)]]
+    if len(mixture.means) > 1:
+        return [_split(statistics, mixture, len(mixture.means) + 1)] if len(wide) else []
     inverse = np.linalg.pinv(mixture.covariance)
     steps = [axis * np.sqrt(0.8 / (axis @ inverse @ axis)) for axis in wide]
     return [
@@ -134,36 +227,10 @@ def _splits_under_covariance(statistics: SufficientStatistics, mixture: Mixture)
 
 def _merge(statistics: SufficientStatistics, mixture: Mixture) -> Mixture:
     """The best way to join two classes, among the pairs that Ward's criterion finds cheapest."""
-    metric, options = statistics.precision.mean(2), []
-    for a, b in combinations(range(len(mixture.means)), 2):
-        means, weights = mixture.means.copy(), mixture.weights.copy()
-        gap, part = means[b] - means[a], weights[b] / (weights[a] + weights[b])
-        cost = weights[a] * part * gap @ metric @ gap
-        means[a] += part * gap
-        weights[a] += weights[b]
-        joined = replace(mixture, means=np.delete(means, b, 0), weights=np.delete(weights, b))
-        options.append((cost, joined))
-    options.sort(key=lambda option: option[0])
-    return _best_of(statistics, [start for _, start in options[:3]])
-
-
-def _path_through(statistics: SufficientStatistics, mixture: Mixture) -> Mixture:
-    """Points along a short line through the centres, each segment with an equal share."""
-    gaps = mixture.means[:, None] - mixture.means
-    distances = np.sqrt(np.einsum("ija,ab,ijb->ij", gaps, statistics.precision.mean(2), gaps))
-    count, tours = len(gaps), []
-    for start in range(count):
-        tour = [start]
-        while len(tour) < count:
-            tour.append(min(set(range(count)) - set(tour), key=distances[tour[-1]].__getitem__))
-        tours.append(tour)
-    order = min(tours, key=lambda tour: distances[tour[:-1], tour[1:]].sum())
-    # Each centre stands for the stretch of the path that holds its share.
-    means, weights = mixture.means[order], mixture.weights[order]
-    middles = np.concatenate([[0], np.cumsum(weights) - weights / 2, [1]])
-    ends = [means[0] + (means[0] - means[1]) / 3], [means[-1] + (means[-1] - means[-2]) / 3]
-    line = np.concatenate([ends[0], means, ends[1]])
-    corners = np.stack([np.interp(np.linspace(0, 1, count), middles, axis) for axis in line.T], 1)
-    places = (np.arange((count - 1) * _STEPS_PER_SEGMENT) + 0.5) / _STEPS_PER_SEGMENT
-    path = np.maximum(1 - np.abs(places[:, None] - np.arange(count)), 0)
-    return Mixture(corners, np.full(len(path), 1 / len(path)), mixture.covariance / 2, path)
+    marginal = statistics.marginalised(mixture.covariance)[0]
+    a, b = np.triu_indices(len(mixture.means), 1)
+    sharp = replace(mixture, covariance=0 * mixture.covariance)
+    costs = mixture.distances(marginal.metric)[a, b] ** 2 / (1 / mixture.weights[[a, b]]).sum(0)
+    tried = [sharp.merged(a[i], b[i]).fit(marginal, 3) for i in np.argsort(costs)[:3]]
+    merged = max(tried, key=lambda option: option.log_likelihood).fit(marginal, 15)
+    return replace(merged, covariance=mixture.covariance)

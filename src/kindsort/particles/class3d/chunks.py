@@ -77,6 +77,11 @@ class PreparedSet:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def width_angstrom(self) -> float:
+        assert self.particles.pixel_size_angstrom
+        return self.particles.box * self.particles.pixel_size_angstrom
+
     def subset(self, chosen: np.ndarray) -> Self:
         """Those for which the (n,) booleans are true."""
         if chosen.all():

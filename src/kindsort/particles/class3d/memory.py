@@ -2,16 +2,21 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from kindsort.engine import Engine
 from kindsort.engine.memory import ROW_BYTES, MemoryNeed
+from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.chunks import PreparedSet
 from kindsort.particles.class3d.maps import full_grid, inversion_bytes, sums_bytes
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.poses.calibration import PADDING
 
-# The number of components is not known yet, so these allow for the most, with a mask.
+# The number of components is not known yet, so these allow for the usual most, with a mask.
 _MODEL_VOLUMES, _CALL_VOLUMES = 105, 18
+_STATISTICS_BYTES = 64  # for each element of a particle's precision, in all its copies
 # The padding grows with the particle, to 1.8 if it fills the box. Up to this shell, the excess over
 # a usual particle's is too small to refuse a run for.
 _SMALL_SHELL, _USUAL_PADDING, _MOST_PADDING = 32, 1.6, 1.8
@@ -63,6 +68,14 @@ def sorting_need(particles: ParticleSet, max_shell: int) -> MemoryNeed:
         remedy="a coarser --resolution",
         held_bytes=3 * 12 * len(half_disc(particles.box, max_shell)) * len(particles),
     )
+
+
+def most_components(prepared: PreparedSet, grid: Grid) -> int:
+    """As many as half of the free memory holds beyond the usual ones, which are reserved."""
+    counts = np.arange(tuning.USUAL_COMPONENTS, tuning.MOST_COMPONENTS + 1)
+    volumes = (_MODEL_VOLUMES + _CALL_VOLUMES) * counts / tuning.USUAL_COMPONENTS
+    needs = volumes * 4 * grid.size**3 + _STATISTICS_BYTES * len(prepared) * counts**2
+    return int(counts[needs - needs[0] <= max(prepared.data.engine.free_bytes / 2, 0)][-1])
 
 
 def maps_need(particles: ParticleSet) -> MemoryNeed:

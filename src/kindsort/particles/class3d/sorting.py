@@ -7,7 +7,8 @@ import numpy as np
 
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.nuisance import Nuisances
-from kindsort.particles.class3d.selection import ModelSelection
+from kindsort.particles.class3d.regions import Region, motion_of
+from kindsort.particles.class3d.selection import Explanation, ModelSelection
 from kindsort.particles.class3d.state import Scored
 from kindsort.particles.class3d.updates import gaussian_prior
 from kindsort.particles.fourier.grid import Grid
@@ -39,6 +40,7 @@ class Sorting:
     """(n,) each particle's strength relative to the mean map."""
     angle_error_degrees: float | None = None
     """Root mean square error of the given orientations, where it can be told."""
+    regions: tuple[Region, ...] = ()
     warnings: tuple[str, ...] = ()
     nuisances: Nuisances | None = None
     """Of the sorted particles, each against its own state's map."""
@@ -50,7 +52,7 @@ class Sorting:
             name: np.where(rows < 0, blank, getattr(self, name)[..., rows])
             for name, blank in blanks.items()
         }
-        return replace(self, **taken)
+        return replace(self, regions=tuple(r.for_rows(rows) for r in self.regions), **taken)
 
 
 def principal_axes(scored: Scored) -> tuple[np.ndarray, np.ndarray]:
@@ -65,6 +67,15 @@ def principal_axes(scored: Scored) -> tuple[np.ndarray, np.ndarray]:
     volumes = np.tensordot((root @ axes).T.astype(np.float32), components, 1)
     signs = np.where((volumes * np.abs(volumes)).sum((1, 2, 3)) < 0, -1, 1).astype(np.float32)
     return volumes * signs[:, None, None, None], coordinates * signs[:, None]
+
+
+def stretches(found: Explanation) -> np.ndarray:
+    """(k, n) probabilities of a path's stretches, which have equal shares and are in its order."""
+    count, weights = len(motion_of(found).points), found.mixture.weights
+    ends = np.cumsum(weights) * count
+    edges = np.arange(count + 1)[:, None]
+    overlaps = np.diff(np.clip(edges, ends - weights * count, ends), axis=0) / (weights * count)
+    return overlaps @ found.mixture.probabilities(found.statistics)
 
 
 def assigned(probabilities: np.ndarray, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

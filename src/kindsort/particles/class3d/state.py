@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from kindsort.learn.mixture import SufficientStatistics
+from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.chunks import Band
 from kindsort.particles.class3d.nuisance import Nuisances
 from kindsort.particles.class3d.outline import Outline
@@ -35,6 +36,7 @@ class ModelState:
     """q volumes: the part of each component's next gradient that is its own earlier noise."""
     background: np.ndarray
     """Volumes whose coordinates are nuisances."""
+    most_components: int = tuning.USUAL_COMPONENTS
 
     @classmethod
     def blank(cls, outline: Outline, count: int, max_shell: int) -> Self:
@@ -137,7 +139,7 @@ class Scored:
     @property
     def strengths(self) -> np.ndarray:
         """(q,) the variance that each principal component explains, strongest first."""
-        return np.linalg.eigvalsh(self.statistics.precision.mean(2))[::-1]
+        return np.linalg.eigvalsh(self.statistics.metric)[::-1]
 
 
 def combined(coefficients: np.ndarray, volumes: np.ndarray) -> np.ndarray:

@@ -65,10 +65,10 @@ CORRECTED_ABOVE_DEGREES = 1.0
 """Poses better than this were found from finer detail than the sorting sees, and stay as given."""
 
 # The search.
-MOST_COMPONENTS = 8
-"""Two machine vectors of complex channels."""
-MOST_SEARCHES = 4
-"""Strong components hide weak ones, but each search takes up to four of them away."""
+USUAL_COMPONENTS, MOST_COMPONENTS = 8, 32
+"""Memory is reserved for the first. A particle's statistics grow with the square of their number."""
+NEW_COMPONENTS = 4
+"""Added in a round for classes to differ in: one machine vector of complex channels."""
 BESIDE_THE_FIRST = 0.5
 """One component, seen from different sides, gives further eigenvalues of up to 0.4 of its own."""
 MOST_LIFT = 1.5
@@ -116,14 +116,29 @@ DISTINCT_ABOVE = 2 / 3
 CONTINUOUS_ABOVE = 5
 """Log-likelihood by which a continuum must beat two sharp states, which weak signals blur into one
 cloud."""
-STRETCHES = 5
-"""Classes that a continuous motion is cut into: enough to see it, and each still makes a map."""
+RARE_BELOW, RARE_DISTINCT_ABOVE = 0.02, 0.8
+"""The tail of a large class can pass the test above, so a rare state must stand further apart."""
+GAP_ABOVE = 4.0
+"""In deviations of the scatter within classes. Classes that tile a continuum lie about 3 apart."""
+MOVES_ABOVE = 1.0
+"""The strength of a motion that matters beside states: the shared covariance takes up less."""
+FEWEST_FOR_MOTION = 200
+"""Particles in a state, to tell a motion within it from further states."""
+SAME_PLACE_ABOVE = 0.12
+"""The overlap of two components' energies. A ligand on a moving domain has under half of this, and
+successive positions of one part over twice as much."""
+STRETCH_LENGTH, STRETCHES = 5.0, (5, 24)
+"""A motion is cut into stretches of this many deviations of the noise: enough to see it, and each
+still makes a map."""
 VERIFYING_ROUNDS = 3
 """Another method's coordinates lose the noise that they were fitted to in this many."""
 
 # The last rounds.
 MOST_POLISHES, SETTLED = 5, 0.003
 """Rounds end when the expected error falls by less than this, which a user would not notice."""
+PATH_SETTLED, LONG_PATH = 0.1, 90
+"""Or when a path grows by less than this share, or is so many deviations of the noise long that a
+particle's place on it is known to about a percent."""
 SMALL_SET = 2000
 """With fewer particles rounds are cheap, and go on helping after the expected error is steady."""
 NOISE_AS_MODELLED = 0.97

@@ -110,7 +110,7 @@ def score_as_strangers(data: HeldChunks, state: ModelState) -> SufficientStatist
     unseen = np.zeros((len(state.components), len(data)))
     found = score(data, replace(state, coordinates=unseen)).statistics
     centre = np.linalg.lstsq(found.precision.sum(2), found.score.sum(1), rcond=None)[0]
-    return replace(found, score=found.score - np.einsum("abn,b->an", found.precision, centre))
+    return found.about(centre)
 
 
 def update_coordinates(
@@ -120,13 +120,15 @@ def update_coordinates(
 
     Without one, the prior is a single Gaussian, so that no classes are built into the statistics
     that are to test for them. Directions that vary by less than `least_variance`, in units of a
-    particle's noise, go; the strongest always stays. k classes get k - 1 directions to differ in.
+    particle's noise, go; the strongest always stays. k classes get up to k - 1 directions to
+    differ in, a few more in each round.
     """
     state, statistics, n = scored.state, scored.statistics, len(scored.statistics)
     posterior = posterior or gaussian_prior(statistics).posterior(statistics)
     centre = posterior.coordinates.mean(1)
-    centred, most = posterior.coordinates - centre[:, None], tuning.MOST_COMPONENTS
-    root = np.linalg.cholesky(statistics.precision.mean(2) + 1e-9 * np.eye(len(centre)))
+    centred = posterior.coordinates - centre[:, None]
+    most = min(max(len(centre) + tuning.NEW_COMPONENTS, tuning.USUAL_COMPONENTS), state.most_components)
+    root = np.linalg.cholesky(statistics.metric + 1e-9 * np.eye(len(centre)))
     to_basis = _whitening(root.T @ centred, least_variance, 1, most) @ root.T
     coordinates, covariance = to_basis @ centred, to_basis @ posterior.covariance
     missing = min(len(posterior.probabilities) - 1, most) - len(coordinates)

@@ -17,6 +17,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "jobs.evaluate_chromosomes": ["evaluate_chromosomes"],
         "jobs.karyotype": ["karyotype"],
         "jobs.lvq": ["apply_lvq", "train_lvq"],
+        "jobs.map_at": ["map_at"],
         "jobs.select": ["select"],
         "jobs.simulate": ["simulate"],
         "jobs.train_chromosomes": ["train_chromosomes"],

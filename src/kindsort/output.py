@@ -116,7 +116,7 @@ def write_csv(path: Path, columns: Mapping[str, Sequence]) -> None:
 
 def _as_text(value: Any) -> Any:
     if not isinstance(value, str):
-        return value
+        return value if value == value else None  # NaN is an empty cell
     return legible(f"'{value}" if _FORMULA.match(value) else value)
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from kindsort.engine import Engine
-from kindsort.learn.mixture import SufficientStatistics
+from kindsort.learn.mixture import Mixture, SufficientStatistics
 from kindsort.learn.shrinkage import shrunk_means
 from kindsort.particles.class3d.consensus import find_consensus
 from kindsort.particles.class3d.replication import repeated_directions
 from kindsort.particles.class3d.screening import screen
-from kindsort.particles.class3d.selection import are_distinct, select_model
+from kindsort.particles.class3d.selection import Explanation, distinct, judged
 from kindsort.particles.class3d.updates import refine, update_coordinates
 from kindsort.particles.preprocess.bad_pixels import mended
 from kindsort.particles.simulation.experiment import Experiment
@@ -37,17 +37,19 @@ def test_only_a_real_component_repeats(imaged):
 def test_states_too_close_to_tell_from_a_motion_are_undecided(gap, count, kind):
     rng = np.random.default_rng(1)
     readings = gap * rng.integers(2, size=count) + rng.standard_normal(count)
-    selection = select_model(SufficientStatistics(np.ones((1, 1, count)), readings[None]), 1)
+    selection = judged(SufficientStatistics(np.ones((1, 1, count)), readings[None]))
     assert (selection.kind, bool(selection.doubt)) == (kind, kind == "undecided")
 
 
-def test_classes_near_even_odds_or_nearly_empty_are_not_distinct():
-    def of(*first):
-        return np.repeat([first, 1 - np.array(first)], 20, 1)
-
-    assert are_distinct(of(0.9, 0.2))
-    assert not are_distinct(of(0.9, 0.45))
-    assert not are_distinct(of(0.9, 0.8))
+@pytest.mark.parametrize(
+    ("gap", "share", "states"), [(3, 0.4, 2), (0.6, 0.4, 1), (6, 0.005, 2), (2.8, 0.01, 1)]
+)
+def test_classes_near_even_odds_or_in_a_tail_are_merged(gap, share, states):
+    rng = np.random.default_rng(1)
+    readings = gap * (rng.random(8000) < share) + rng.standard_normal(8000)
+    statistics = SufficientStatistics(np.ones((1, 1, 8000)), readings[None])
+    mixture = Mixture(np.array([[0.0], [gap]]), np.array([1 - share, share]), np.zeros((1, 1)))
+    assert len(distinct(Explanation(statistics, mixture, np.arange(2))).states) == states
 
 
 def test_groups_are_shrunk_by_their_share_of_noise():

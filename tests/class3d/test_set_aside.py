@@ -107,9 +107,9 @@ def test_an_undecided_run_gives_its_cause_and_no_count(sorted_two, tmp_path):
 
 def test_limits_and_a_majority_aside_are_warned_of(sorted_two):
     rows = np.where(np.arange(1500) < 900, -1, np.arange(1500))
-    full = {"selection": ModelSelection("discrete", 12, []), "real_components": 8}
+    full = {"selection": ModelSelection("discrete", 100, [])}
     states = replace(sorted_two, sorting=replace(sorted_two.sorting.for_rows(rows), **full))
     assert not sorted_two.warnings
     assert [text.split()[:2] for text in states.warnings] == [
-        *(["60%", "of"], ["12", "states"], ["8", "components"])
+        *(["60%", "of"], ["100", "states"])
     ]

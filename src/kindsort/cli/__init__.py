@@ -16,6 +16,7 @@ from kindsort.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(states.classify3d)
+app.command()(states.map_at)
 app.command()(classify2d.classify2d)
 app.command()(pipelines.select)
 app.command()(pipelines.describe)

@@ -1,4 +1,4 @@
-"""kindsort classify3d, simulate and demo"""
+"""kindsort classify3d, map-at, simulate and demo"""
 
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +17,7 @@ from kindsort.cli.common import (
     progress_bars,
     shown_log,
 )
+from kindsort.errors import InputError
 from kindsort.options import (
     DEFAULT_COMPUTE,
     DEFAULT_READING,
@@ -35,7 +36,9 @@ def classify3d(
     classes: Annotated[int | None, Option(help="Classes to make.", show_default=_FROM_DATA)] = None,
     mask: Annotated[Path | None, Option(help="Sort by this region alone (MRC, 0 to 1).")] = None,
     method: Annotated[str, Option(help="default, or the published bootstrap.")] = "default",
-    symmetry: Annotated[str, Option(help="Point group that every state has.")] = "C1",
+    symmetry: Annotated[
+        str, Option(help="Point group. With a mask on one subunit, each site is sorted.")
+    ] = "C1",
     poses: Annotated[
         str,
         Option(help="keep, refine or search.", show_default="refine, or search if there are none"),
@@ -85,16 +88,61 @@ def classify3d(
     print(
         f"{'Dark' if states.dark else 'Bright'} particles, {states.diameter_angstrom:.0f} A across,"
         f" at {states.pixel_size_angstrom:g} A a pixel;"
-        f" sorted by detail down to {states.width_angstrom / states.sorting.max_shell:.1f} A."
+        f" sorted by detail down to {states.sorted_resolution_angstrom:.1f} A."
     )
     if counts := states.aside_counts:
         print(f"Set aside as class 0: {', '.join(f'{n:,} {why}' for why, n in counts.items())}.")
     if states.pose_search:
         print(states.pose_search.summary)
     print(states.verdict)
+    for number, region in enumerate(states.regions, 1):
+        print(f"Region {number}: {region.summary}.")
+    if (occupied := states.occupancy_summary) is not None:
+        print(occupied)
     for warning in states.warnings:
         print(f"Warning: {warning}")
     print(f"Report: {states.report}")
+
+
+@flat_options(annotations=SHARED_OPTIONS)
+def map_at(
+    run: Annotated[Path, Argument(help="The folder of a 3D run.")],
+    at: Annotated[
+        list[str], Option(metavar="motion1=0.3", help="A column's value; may be repeated.")
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The MRC file to write.")],
+    particles: Annotated[
+        int | None, Option(help="How many of the nearest to use.", show_default="a twentieth")
+    ] = None,
+    compute: ComputeOptions = DEFAULT_COMPUTE,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make the map at any coordinate of a 3D run, from the particles nearest to it."""
+    from kindsort.jobs.map_at import map_at
+
+    place = {}
+    for text in at:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if name in place:
+            raise InputError("--at", f"{name} has two values", "Give one for each column")
+        try:
+            place[name] = float(value)
+        except ValueError:
+            raise InputError("--at", f"{text!r} is no value", "Write it as z1=-0.5") from None
+    with progress_bars() as progress:
+        made = map_at(
+            run,
+            place,
+            output,
+            particles=particles,
+            compute=compute,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    spans = "".join(
+        f", {name} {low:.3g} to {high:.3g}" for name, (low, high) in made.ranges.items()
+    )
+    print(f"{len(made.rows):,} particles{spans}; {made.resolution_angstrom:.1f} A: {output}")
 
 
 def simulate(

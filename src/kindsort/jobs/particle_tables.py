@@ -108,6 +108,15 @@ def write_particles(
         write_star(kept / f"{AS_GIVEN}.star", original)
 
 
+def read_arrays(path: Path, first: str) -> dict[str, np.ndarray]:
+    """The arrays of one of a run's .npz files, which must have the `first`."""
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            return {first: file[first]} | dict(file)
+    except Exception:  # zipfile and NumPy raise errors of many kinds on a damaged file
+        raise InputError(path, "it is damaged", "Copy the run's folder again") from None
+
+
 def _holds_every_value(whole: Star, part: Star) -> bool:
     pairs = [(whole.particles, part.particles)]
     pairs.append((whole.blocks.get("optics", {}), part.blocks.get("optics", {})))

@@ -14,7 +14,7 @@ import numpy as np
 
 from kindsort.arguments import checked_arguments
 from kindsort.errors import InputError
-from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RESULTS
+from kindsort.jobs.particle_tables import AS_GIVEN, FOR_RELION, INPUT_FOLDER, RESULTS, read_arrays
 from kindsort.output import PathArg, check_file, new_file, run_record
 from kindsort.particles.data.star import Star, decoded, unquoted
 from kindsort.particles.io.cryosparc import (
@@ -149,7 +149,7 @@ class _Source:
             cause = "it is not the folder of a particle run" if path.exists() else "it is not there"
             raise InputError(path, cause, "Give the folder of classify2d or classify3d")
         self._plain, self._annotated = self._kept / FOR_RELION, path / "particles.star"
-        self._results, inputs = _read_results(self._kept / RESULTS), _inputs_of(path)
+        self._results, inputs = read_arrays(self._kept / RESULTS, "class"), _inputs_of(path)
         self.files = [self._annotated, *self._kept.iterdir(), *inputs]
         self.count = len(self._results["class"])
 
@@ -283,14 +283,6 @@ def _inside(polygon: Sequence[tuple[float, float]], x: np.ndarray, y: np.ndarray
         if y0 != y1:
             inside ^= ((y0 > y) != (y1 > y)) & (x < x0 + (y - y0) * (x1 - x0) / (y1 - y0))
     return inside
-
-
-def _read_results(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            return {"class": file["class"]} | dict(file)
-    except Exception:  # zipfile and NumPy raise errors of many kinds on a damaged file
-        raise InputError(path, "it is damaged", "Copy the run's folder again") from None
 
 
 def _inputs_of(run: Path) -> list[Path]:

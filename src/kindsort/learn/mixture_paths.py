@@ -72,7 +72,9 @@ def places_along(path: Mixture, statistics: SufficientStatistics) -> np.ndarray:
     if not is_closed(path):
         return np.clip(arcs / length @ probabilities, 0, 1)
     angles = 2 * np.pi * arcs / length
-    return np.arctan2(np.sin(angles) @ probabilities, np.cos(angles) @ probabilities) / 2 / np.pi % 1
+    return (
+        np.arctan2(np.sin(angles) @ probabilities, np.cos(angles) @ probabilities) / 2 / np.pi % 1
+    )
 
 
 def _path(knots: np.ndarray, covariance: np.ndarray, closed: bool) -> Mixture:

@@ -24,11 +24,14 @@ def write_report(folder: Path, states: States) -> None:
     variance, mean, k = states.variance_map(box), first.mean, len(first.maps)
     # Slices go through the place that varies most, since that is what the reader came to see.
     peak = np.unravel_index(variance.argmax(), variance.shape)
-    spot = [int(index) if sorting.real_components else box // 2 for index in peak]
+    masks = [region.mask.on(box) for region in states.regions]
+    if masks and not sorting.real_components:
+        peak = tuple(np.argwhere(masks[0] > masks[0].max() / 2).mean(0))
+    spot = [int(index) if masks or sorting.real_components else box // 2 for index in peak]
     maps = _grey(smoothed.sharp, spot)
     compared = range(k) if k > 2 else range(1, k)
     differences = _painted([first.difference(index) for index in compared], mean, spot)
-    components = [states.eigenvolume(index, box) for index in range(sorting.real_components)]
+    components = [states.eigenvolume(index, box) for index in range(states.shown_components)]
     confidence, resolutions = states.confidence, states.resolutions_angstrom
     classes = [
         {
@@ -54,7 +57,7 @@ def write_report(folder: Path, states: States) -> None:
         differences={index + 1: urls for index, urls in zip(compared, differences, strict=True)},
         variance=_grey([variance], spot)[0],
         components=[_painted([volume], mean, spot)[0] for volume in components],
-        series=[_series(states, index) for index in range(len(components))],
+        series=[_projected(states.series(index)) for index in range(len(components))],
         quantiles=SERIES_QUANTILES,
         charts=states_charts.charts(states),
         sample=states_charts.sample(states),
@@ -63,6 +66,8 @@ def write_report(folder: Path, states: States) -> None:
         aside_chart=states_checks.aside_by_optics_group(states),
         gallery=gallery(states),
         mask=_masked(states, mean, spot),
+        regions=[_covered(mask, mean, spot) for mask in masks],
+        motions={number: _projected(states.motion_maps(number)) for number in states.motions},
     )
     (folder / "maps.cxc").write_text(chimerax_script(smoothed), encoding="utf-8")
 
@@ -99,7 +104,10 @@ def _masked(states: States, mean: np.ndarray, spot: list[int]) -> list[str]:
     if states.mask is None:
         return []
     grid = states.sorting.grid
-    mask = grid.to_map(grid.from_map(states.mask), len(mean)).clip(0, 1)
+    return _covered(grid.to_map(grid.from_map(states.mask), len(mean)).clip(0, 1), mean, spot)
+
+
+def _covered(mask: np.ndarray, mean: np.ndarray, spot: list[int]) -> list[str]:
     covers = [mask.max(axis) for axis in range(3)] + [mask.take(spot[a], a) for a in range(3)]
     return _tinted(mean, spot, 0.6 * np.array(covers)[:, ::-1], np.array(_ORANGE))
 
@@ -111,9 +119,8 @@ def _tinted(mean: np.ndarray, spot: list[int], opacity: np.ndarray, paint: np.nd
     return list(map(png_url, (grey * (1 - opacity) + paint * opacity).astype(np.uint8)))
 
 
-def _series(states: States, index: int) -> list[str]:
-    """Projections of a series, along the axis that shows the most change."""
-    series = states.series(index)
-    axis = max((1, 2, 3), key=lambda axis: (series[-1:] - series[:1]).sum(axis).var())
+def _projected(series: np.ndarray) -> list[str]:
+    """Projections of a series of maps, along the axis that shows the most change."""
+    axis = max((1, 2, 3), key=lambda axis: series.sum(axis).var(0).sum())
     images = series.sum(axis)[:, ::-1]
     return [grey_url(image, images.min(), images.max()) for image in images]

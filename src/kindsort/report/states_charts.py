@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from kindsort.learn.mixture import Mixture
+from kindsort.learn.mixture_paths import is_closed
 from kindsort.particles.class3d.maps import FSC_THRESHOLD
 from kindsort.particles.class3d.result import States
 from kindsort.particles.class3d.search import threshold
 from kindsort.report.figures import Chart, chart, colour
 
-_MOST_POINTS = 4000
+_MOST_POINTS, _MOST_BARS = 4000, 8
 _FIT_COLOURS = {"": "#8fb8d8", "empty": "#666666", "misfit": "#d55e00", "contaminated": "#882255"}
 LEGEND = {
     "orientation": "h",
@@ -37,7 +39,7 @@ def sample(states: States) -> dict[str, Any]:
     """What states/region.js plots: some kept particles, with the values that `select` goes by."""
     rows = np.flatnonzero(states.kept)
     shown = rows[_shown(len(rows))]
-    columns = states.score_columns
+    columns = {k: v for k, v in states.score_columns.items() if np.isfinite(v[rows]).all()}
     return {
         "labels": states.classes[shown],
         "columns": {name: values[shown] for name, values in columns.items()},
@@ -77,7 +79,8 @@ def _dots(index: int) -> dict:
 
 
 def _along(column: str) -> str:
-    return f"Place along component {column[1:]} ({column})"
+    what = column.replace("z", "component ").replace("motion", "the motion in region ")
+    return f"Place along {what} ({column})"
 
 
 def _stacked(values: np.ndarray, parts: list[tuple[np.ndarray, str, str]], title: str) -> Chart:
@@ -128,13 +131,9 @@ def _eigenvalues(states: States) -> Chart:
 
 def _evidence(states: States) -> Chart:
     options, n = states.sorting.selection.candidates, len(states.sorted_rows)
-    best = max(option.bic for option in options)
-    names = [
-        f"Motion through {count} points" if option.mixture.path is not None else f"{count} states"
-        for option in options
-        for count in [len(option.mixture.means)]
-    ]
-    names[0] = "One broad cloud"
+    ranked = sorted((option.bic for option in options), reverse=True)[:_MOST_BARS]
+    options, best = [one for one in options if one.continuous or one.bic in ranked], ranked[0]
+    names = [_named(option.mixture) for option in options]
     bars = []
     for continuous, kind in enumerate(("Separate states", "Continuous")):
         own = [at for at, option in enumerate(options) if option.continuous == continuous]
@@ -148,6 +147,13 @@ def _evidence(states: States) -> Chart:
     layout = {"margin": {"l": 55, "r": 50, "t": 10, "b": 45}, "yaxis": {"autorange": "reversed"}}
     title = "Log-likelihood short of the best"
     return chart(bars, title, "", barmode="overlay", legend=LEGEND, **layout)
+
+
+def _named(mixture: Mixture) -> str:
+    count = len(mixture.means)
+    if mixture.path is None:
+        return f"{count} states" if count > 1 else "One broad cloud"
+    return f"{'Loop' if is_closed(mixture) else 'Motion'} through {count} points"
 
 
 def _fsc(states: States) -> Chart:

@@ -70,7 +70,7 @@ def viewer_data(smoothed: Smoothed, spot: list[int]) -> dict[str, Any]:
     The view starts by facing the smoothed maps' voxel `spot`.
     """
     states, grid = smoothed.states, smoothed.states.sorting.grid
-    axes = range(states.sorting.real_components)
+    axes = range(states.shown_components)
     count = len(smoothed.maps) + len(axes) + (states.mask is not None)
     size = int(np.clip(np.cbrt(_ALL_VOXELS / count), _SMALLEST, _LARGEST))
     box = round(size / min(1.1 * states.diameter_angstrom / states.width_angstrom, 1))
@@ -115,8 +115,10 @@ def chimerax_script(smoothed: Smoothed) -> str:
     for number in range(1, k + 1):
         lines.append(f"volume gaussian #{number} sDev {sigma:.2f} modelId {k + number}")
         lines.append(f"volume #{k + number} level {level} color {colour(number - 1)} step 1")
-    for number in range(1, states.sorting.real_components + 1):
-        lines.append(f"open series_z{number}_*.mrc vseries true")
+    series = [f"series_z{number + 1}" for number in range(states.shown_components)]
+    series += [f"motion{number}" for number in states.motions]
+    for number, name in enumerate(series, 1):
+        lines.append(f"open {name}_*.mrc vseries true")
         lines.append(f"volume #{2 * k + number} level {level}")
         lines.append(f"hide #!{2 * k + number} models")
     lines += [f"volume #{k + number} hide" for number in range(2, k + 1)]

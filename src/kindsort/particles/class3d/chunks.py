@@ -122,11 +122,11 @@ def prepared(engine: Engine, particles: ParticleSet, max_shell: int) -> Prepared
     """The particles' transforms out to a resolution limit in Fourier pixels."""
     most = _SAMPLES_IN_CHUNK // len(half_disc(particles.box, max_shell))
     rows = row_ranges(len(particles), min(chunk_size(len(particles)), most))
-    data = HeldChunks.of(engine, _prepare, [particles[r] for r in rows], max_shell=max_shell)
+    data = HeldChunks.of(engine, chunk_of, [particles[r] for r in rows], max_shell=max_shell)
     return PreparedSet(data, particles, np.arange(len(particles)), max_shell)
 
 
-def _prepare(particles: ParticleSet, *, max_shell: int) -> Chunk:
+def chunk_of(particles: ParticleSet, *, max_shell: int) -> Chunk:
     values, ctf = scaled_spectra(particles, half_disc(particles.box, max_shell))
     return Chunk(values, ctf, slice_axes(particles))
 

@@ -8,6 +8,12 @@ import numpy as np
 from kindsort.engine import Engine
 from kindsort.particles.class3d import schedule
 from kindsort.particles.class3d.consensus import Consensus, find_consensus
+from kindsort.particles.class3d.expansion import (
+    expanded,
+    expanded_consensus,
+    expanded_screening,
+    site_operators,
+)
 from kindsort.particles.class3d.fragments import without_fragments
 from kindsort.particles.class3d.maps import reconstruct
 from kindsort.particles.class3d.memory import reserve_memory
@@ -57,19 +63,26 @@ def classify(
     if search:
         warnings = search.warnings + screened.warnings
         screened = replace(screened, warnings=warnings, doubt=screened.doubt or search.doubt)
-    kept, outline = consensus.kept, consensus.state.outline
-    screening = _screening(screened, consensus)
+    kept, state, screening = consensus.kept, consensus.state, _screening(screened, consensus)
+    sites = np.eye(3)[None]
+    if mask is not None and not published:
+        sites = site_operators(mask, screened.rough_symmetry, len(particles))
+    if len(sites) > 1:
+        with engine.stage("Expanding by the symmetry", 4):
+            kept, state = expanded_consensus(kept, state, sites)
+        particles, screening = expanded(particles, sites), expanded_screening(screening, len(sites))
+    outline = state.outline
     doubt, classes = screened.doubt, settings.classes or (1 if screened.doubt else None)
     del screened
     if published:
         from kindsort.particles.class3d import bootstrap
 
         settings = replace(settings, classes=classes)
-        sorting = bootstrap.sort_particles(kept, consensus.state, settings, asked, mask)
+        sorting = bootstrap.sort_particles(kept, state, settings, asked, mask)
     else:
         sorting = schedule.sort_particles(
             kept,
-            consensus.state,
+            state,
             fixed_shell=fixed_shell,
             classes=classes,
             mask=mask,
@@ -77,7 +90,7 @@ def classify(
             one_part=consensus.misfits.one_part,
         )
     if search and not doubt:
-        kept, sorting, screening = without_fragments(kept, consensus.state, sorting, screening)
+        kept, sorting, screening = without_fragments(kept, state, sorting, screening)
     if doubt:
         selection = replace(sorting.selection, kind="undecided", doubt=doubt)
         sorting = replace(sorting, selection=selection)
@@ -87,7 +100,8 @@ def classify(
         mapped, moved = better, True
     if moved:  # a misfit that stayed one keeps the pose that it came with
         particles = with_poses(particles, kept.rows, mapped)
-    del consensus, kept
+    mapped_rows = kept.rows
+    del consensus, kept, state
     with engine.stage("Making the class maps", len(sorting.probabilities)):
         labels = range(len(sorting.probabilities))
         maps = reconstruct(
@@ -106,6 +120,9 @@ def classify(
         diameter_angstrom=outline.diameter * width,
         dark=outline.dark,
         seconds=engine.seconds,
+        mapped=mapped,
+        mapped_rows=mapped_rows,
+        sites=len(sites),
         pose_search=search,
         new_poses=bool(search) or moved or settings.flip_hand,
     )
@@ -142,10 +159,12 @@ def _screening(screened: Screened, consensus: Consensus) -> Screening:
 
 
 def _in_order(sorting: Sorting) -> Sorting:
-    """States from the largest down, and stretches of a motion along its first coordinate."""
+    """States from the largest down, and stretches of a motion along its coordinate."""
     k = len(sorting.probabilities)
     sizes = np.bincount(sorting.labels, minlength=k)
-    places = np.bincount(sorting.labels, sorting.coordinates[0], k) / np.maximum(sizes, 1)
+    motions = [region.motion.coordinates for region in sorting.regions if region.motion]
+    along = np.nan_to_num(motions[0] if motions else sorting.coordinates[0])
+    places = [np.median(along[sorting.labels == at]) if sizes[at] else 0 for at in range(k)]
     order = np.argsort(places if sorting.selection.kind == "continuous" else -sizes, kind="stable")
     labels = order.argsort()[sorting.labels]
     return replace(sorting, labels=labels, probabilities=sorting.probabilities[order])

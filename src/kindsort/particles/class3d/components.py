@@ -55,7 +55,8 @@ def find_components(
     """Search and refine in turn, since strong components hide weak ones, and end at the `working`
     shell. If none counts, what is left of the best guesses is kept, whether or not one holds up."""
     data, image_ids = prepared.data, prepared.particles.image_ids
-    coarse = min(state.outline.shell(tuning.SEARCH_CYCLES), state.max_shell)
+    octave = 2 * int(state.band.weights.nonzero()[0][0])  # above the band's first shell
+    coarse = min(max(state.outline.shell(tuning.SEARCH_CYCLES), octave), state.max_shell)
     for max_shell in sorted({coarse, working}):
         if max_shell > state.max_shell:
             state = fit_consensus(data, state.with_max_shell(max_shell))
@@ -170,9 +171,7 @@ def widened(data: HeldChunks, scored: Scored, max_shell: int) -> Scored:
 
 def signal_goes_on(state: ModelState) -> bool:
     """Whether the components still have much signal at the resolution limit."""
-    grid, limit = state.grid, state.max_shell
-    power = grid.shell_sums((np.abs(grid.forward(state.components)) ** 2).sum(0))[1 : limit + 1]
-    signal = power * state.band.weights[1:] ** 2 / np.arange(1, limit + 1)  # as a slice sees it
-    share = signal[round(0.8 * limit) :].sum() / signal.sum()
+    signal = state.signal_by_shell(state.components)
+    share = signal[round(0.8 * state.max_shell) + 1 :].sum() / signal.sum()
     log.info("The outer fifth of the band holds %.2f of the components' signal", share)
     return bool(share > tuning.WIDEN_ABOVE)

@@ -16,6 +16,7 @@ from kindsort.particles.poses.calibration import PADDING
 
 # The number of components is not known yet, so these allow for the usual most, with a mask.
 _MODEL_VOLUMES, _CALL_VOLUMES = 105, 18
+_DETAIL_VOLUMES = 20
 _STATISTICS_BYTES = 64  # for each element of a particle's precision, in all its copies
 # The padding grows with the particle, to 1.8 if it fills the box. Up to this shell, the excess over
 # a usual particle's is too small to refuse a run for.
@@ -76,6 +77,12 @@ def most_components(prepared: PreparedSet, grid: Grid) -> int:
     volumes = (_MODEL_VOLUMES + _CALL_VOLUMES) * counts / tuning.USUAL_COMPONENTS
     needs = volumes * 4 * grid.size**3 + _STATISTICS_BYTES * len(prepared) * counts**2
     return int(counts[needs - needs[0] <= max(prepared.data.engine.free_bytes / 2, 0)][-1])
+
+
+def detail_bytes(grid: Grid) -> tuple[int, int]:
+    """For a mean and its derivatives on a fine grid: in all, and for each call of a pass."""
+    volume_bytes = 4 * grid.size**3
+    return _DETAIL_VOLUMES * volume_bytes, 8 * volume_bytes + 2 * 10**8
 
 
 def maps_need(particles: ParticleSet) -> MemoryNeed:

@@ -39,6 +39,8 @@ class Nuisances:
     disregarded. They stay as given, unless they are `coarse`."""
     coarse: bool = False
     """They were fitted less finely than the model can fit them."""
+    fixed: bool = False
+    """Nothing is learned, since the mean has been subtracted."""
     fixed_contrast_variance: float | None = None
     """Learning it would take a part's absence for a lack of contrast."""
 
@@ -67,6 +69,8 @@ class Nuisances:
 
     def with_priors_from(self, equations: np.ndarray) -> Self:
         """With the variances that best explain the (t, t + 1, any) `uncorrected_equations`."""
+        if self.fixed:
+            return self
         equations = equations.copy()
         matrices, sides = equations[:, :_T], equations[:, _T:]
         shared_contrast = sides[CONTRAST].sum() / matrices[CONTRAST, CONTRAST].sum()

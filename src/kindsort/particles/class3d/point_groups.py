@@ -20,11 +20,11 @@ _BLOB_SHELL, _COARSE_SHELL, _FINE_SHELL = 4, 12, 20
 _ROUGHLY_ABOVE, _EXACTLY_ABOVE = 0.75, 0.92
 
 
-def symmetry_setting(prepared: PreparedSet, symmetry: str) -> str:
-    """The group's name on whichever of its usual axes the map has it, or C1 if it only roughly
-    does. A group that it does not have is refused."""
+def symmetry_setting(prepared: PreparedSet, symmetry: str) -> tuple[str, bool]:
+    """The group's name on whichever of its usual axes the map has it, and whether it does so more
+    than roughly. A group that it does not have is refused."""
     if len(point_group(symmetry)) == 1:
-        return "C1"
+        return "C1", True
     sample = prepared.subset(prepared.sampled(_SAMPLE))
     plain = _signal(sample, "C1")
     shares = {setting: _signal(sample, setting) / plain for setting in settings_of(symmetry)}
@@ -34,7 +34,7 @@ def symmetry_setting(prepared: PreparedSet, symmetry: str) -> str:
     if coarse < _ROUGHLY_ABOVE:
         cause = f"the particles' map does not have {symmetry} symmetry on any of the usual axes"
         raise InputError("--symmetry", cause, "Check the group, or leave the option out")
-    return setting if fine > _EXACTLY_ABOVE else "C1"
+    return setting, bool(fine > _EXACTLY_ABOVE)
 
 
 def _signal(prepared: PreparedSet, setting: str) -> np.ndarray:

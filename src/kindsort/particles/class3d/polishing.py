@@ -10,11 +10,30 @@ from kindsort.learn.mixture import Mixture, SufficientStatistics
 from kindsort.learn.mixture_paths import arc_lengths
 from kindsort.learn.mixture_search import best_mixture
 from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.components import FoundComponents
+from kindsort.particles.class3d.motions import stretches
 from kindsort.particles.class3d.selection import TOO_WEAK, Explanation, ModelSelection, distinct
 from kindsort.particles.class3d.state import Scored
 from kindsort.particles.class3d.updates import refine, update_coordinates
 
 log = logging.getLogger(__name__)
+
+
+def classified(
+    data: HeldChunks, found: FoundComponents, classes: int | None, finest_shell: int
+) -> tuple[Scored, ModelSelection, np.ndarray]:
+    """With (k, n) probabilities of this many classes, or else of the states or the stretches."""
+    scored, selection = found.scored, found.selection
+    if classes in (None, selection.separate_states):
+        scored, selection = polished(data, scored, selection, finest_shell)
+    if classes not in (None, selection.separate_states):
+        scored, probabilities = in_so_many_classes(data, scored, selection, classes, finest_shell)
+        return scored, replace(selection, explanation=None), probabilities
+    if not selection.explanation or classes == 1:
+        return scored, selection, np.ones((1, len(data)))
+    if selection.kind == "continuous":
+        return scored, selection, stretches(selection.explanation)
+    return scored, selection, selection.explanation.probabilities
 
 
 def polished(
@@ -39,7 +58,7 @@ def in_so_many_classes(
 ) -> tuple[Scored, np.ndarray]:
     """(k, n) probabilities of this many classes, whatever the selection's own count."""
     found = selection.explanation if selection.kind == "discrete" else None
-    statistics = found.statistics if found and len(found.statistics.score) > 1 else scored.statistics
+    statistics = found.statistics if found else scored.statistics
     # A covariance within classes would swallow a continuum that is to be cut into stretches.
     if found and 1 < classes <= selection.classes + 1:
         fitted = {len(c.mixture.means): c.mixture for c in selection.candidates if not c.continuous}
@@ -54,7 +73,9 @@ def _in_classes(
     data: HeldChunks, scored: Scored, found: Explanation, finest_shell: int
 ) -> tuple[Scored, Explanation]:
     """Rounds go on until the expected error stops falling."""
-    statistics, mixture = _refitted(scored.statistics, found.mixture.probabilities(found.statistics))
+    statistics, mixture = _refitted(
+        scored.statistics, found.mixture.probabilities(found.statistics)
+    )
     posterior = mixture.posterior(statistics)
     for _ in range(tuning.MOST_POLISHES):
         before = posterior.probabilities
@@ -95,8 +116,8 @@ def _refitted(
     statistics: SufficientStatistics, memberships: np.ndarray, like: Mixture | None = None
 ) -> tuple[SufficientStatistics, Mixture]:
     """The mixture that starts from (k, n) memberships, perhaps on a path `like` another. Its
-    covariance takes up any scatter beyond the modelled noise; if there is less, the noise is lowered."""
-    mixture = Mixture.of_classes(statistics, memberships, like and like.path)
+    covariance takes up any scatter beyond the modelled noise; with less, the noise is lowered."""
+    mixture = Mixture.of_classes(statistics, memberships, like.path if like else None)
     if like:
         mixture = replace(mixture, weights=like.weights)
     # The covariance comes first, or the classes would slide along a motion within them.

@@ -50,6 +50,10 @@ def corrected(particles: ParticleSet, nuisances: Nuisances) -> ParticleSet | Non
     good = (nuisances.angle_error_degrees or 0) < tuning.CORRECTED_ABOVE_DEGREES
     if good and not nuisances.coarse:
         return None
+    return at_fitted_poses(particles, nuisances)
+
+
+def at_fitted_poses(particles: ParticleSet, nuisances: Nuisances) -> ParticleSet:
     assert particles.angles_degrees is not None
     rotations = rotated(rotation_matrices(particles.angles_degrees), nuisances.values[ROTATION].T)
     shifts = nuisances.values[SHIFT].T * particles.box / (2 * np.pi)

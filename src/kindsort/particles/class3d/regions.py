@@ -5,15 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from kindsort.learn.mixture_paths import arc_lengths, is_closed, places_along
-from kindsort.particles.class3d import tuning
+from kindsort.particles.class3d.motions import Motion, motion_of, motion_within
 from kindsort.particles.class3d.places import find_places
 from kindsort.particles.class3d.selection import (
-    Explanation,
     Kind,
     ModelSelection,
     judged,
-    strength,
     with_model_error,
 )
 from kindsort.particles.class3d.state import ModelState, Scored, combined
@@ -22,24 +19,6 @@ from kindsort.particles.fourier.grid import Grid
 _KDA_PER_CUBIC_ANGSTROM = 0.81e-3  # protein
 _MASK_BLUR, _MASK_LEVEL = 0.025, 0.1  # in particle diameters; of the blurred variance's peak
 _ONE_SIGNED_ABOVE = 0.8
-
-
-@dataclass(frozen=True)
-class Motion:
-    coordinates: np.ndarray
-    """(n,) from 0 to 1 along the path, by length; NaN for a particle in a state that is still."""
-    closed: bool
-    """Whether 1 is 0 again."""
-    length: float
-    """In deviations of one particle's noise."""
-
-    @property
-    def points(self) -> np.ndarray:
-        """The middles of stretches of equal shares, about as many as one image can tell apart."""
-        moving = self.coordinates[np.isfinite(self.coordinates)]
-        count = np.clip(round(self.length / tuning.STRETCH_LENGTH), *tuning.STRETCHES)
-        count = min(count, max(len(moving) // 100, 2))
-        return np.quantile(moving, (np.arange(count) + 0.5) / count)
 
 
 @dataclass(frozen=True)
@@ -89,11 +68,21 @@ class Region:
         """The share of particles that have the density, if it is all or nothing."""
         return float(self.shares[1]) if self.comes_and_goes and len(self.shares) == 2 else None
 
+    @property
+    def summary(self) -> str:
+        """Its size, and what happens there."""
+        shares = ", ".join(f"{share:.0%}" for share in self.shares)
+        parts = [f"{len(self.shares)} states ({shares})"] * (self.kind == "discrete")
+        if self.occupancy is not None:
+            parts = [f"occupied in {self.occupancy:.1%}"]
+        if self.motion:
+            parts.append("a closed motion" if self.motion.closed else "a motion")
+        happens = " and ".join(parts) or "too faint to sort by itself"
+        return f"about {self.size_kda:.0f} kDa; {happens}"
+
     def for_rows(self, rows: np.ndarray) -> Self:
         """A row of -1 was set aside."""
-        motion = self.motion and replace(
-            self.motion, coordinates=np.where(rows < 0, np.nan, self.motion.coordinates[rows])
-        )
+        motion = self.motion and self.motion.for_rows(rows)
         return replace(self, probabilities=self.probabilities[:, rows] * (rows >= 0), motion=motion)
 
 
@@ -118,14 +107,10 @@ def find_regions(
     # Beside states, slight scatter is as likely to be the model's error as a motion.
     return tuple(
         replace(region, kind="undecided", motion=None)
-        if region.kind == "continuous" != whole.kind and _is_slight(region.motion)
+        if region.kind == "continuous" != whole.kind and region.motion and region.motion.is_slight
         else region
         for region in regions
     )
-
-
-def _is_slight(motion: Motion | None) -> bool:
-    return not motion or motion.length * motion.coordinates.std() < tuning.MOVES_ABOVE**0.5 / 2
 
 
 def _region(
@@ -153,7 +138,7 @@ def _region(
     order = np.argsort((changes**3).sum(1) if len(changes) > 2 else changes @ variance[inside])
     cubes = (changes[order[-1]] - changes[order[0]]).astype(float) ** 3
     one_signed = bool(cubes.sum() > _ONE_SIGNED_ABOVE * np.abs(cubes).sum())
-    motion = _motion_within(found, probabilities.argmax(0))
+    motion = motion_within(found, probabilities.argmax(0))
     return Region(mask, size, "discrete", probabilities[order], one_signed, motion)
 
 
@@ -162,22 +147,3 @@ def _mask(grid: Grid, variance: np.ndarray, diameter: float) -> Mask:
     body = (blurred > _MASK_LEVEL * blurred.max()).astype(np.float32)
     soft = np.clip(2.2 * grid.blurred(body, _MASK_BLUR * diameter / 2) - 0.05, 0, 1)
     return Mask(np.fft.fftshift(soft), grid.padding)
-
-
-def motion_of(found: Explanation) -> Motion:
-    length = arc_lengths(found.mixture, found.statistics.metric)[1]
-    return Motion(places_along(found.mixture, found.statistics), is_closed(found.mixture), length)
-
-
-def _motion_within(found: Explanation, labels: np.ndarray) -> Motion | None:
-    """Each state that moves has a path of its own."""
-    coordinates, motions = np.full(len(labels), np.nan), []
-    for label in np.flatnonzero(np.bincount(labels) >= tuning.FEWEST_FOR_MOTION):
-        own = found.statistics[labels == label]
-        if strength(own) > tuning.MOVES_ABOVE and (inner := judged(own)).kind == "continuous":
-            assert inner.explanation
-            motions.append(motion_of(inner.explanation))
-            coordinates[labels == label] = motions[-1].coordinates
-    if not motions:
-        return None
-    return Motion(coordinates, all(m.closed for m in motions), max(m.length for m in motions))

@@ -12,12 +12,15 @@ from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.associations import Associations, find_associations
 from kindsort.particles.class3d.maps import ClassMap
 from kindsort.particles.class3d.misfits import Aside
+from kindsort.particles.class3d.motions import Motion
+from kindsort.particles.class3d.regions import Region
 from kindsort.particles.class3d.selection import Kind
 from kindsort.particles.class3d.sorting import Sorting
 from kindsort.particles.data.particle_set import ParticleSet
 from kindsort.particles.poses.find import PoseSearch
 
 SERIES_QUANTILES = (0.02, 0.2, 0.5, 0.8, 0.98)
+_MOST_SERIES = 8
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,12 @@ class States:
     dark: bool
     """The input's particles are darker than their background."""
     seconds: dict[str, float]
+    mapped: ParticleSet
+    """The particles that the maps were made from, with their imaging as it was calibrated."""
+    mapped_rows: np.ndarray
+    """Their rows in `particles`."""
+    sites: int = 1
+    """After symmetry expansion, `particles` has this many rows in turn for each of the input's."""
     report: Path | None = None
     mask: np.ndarray | None = None
     """The region that was sorted by, as a map from 0 to 1, if one was given."""
@@ -135,10 +144,62 @@ class States:
         return self.sorting.coordinates.T
 
     @property
+    def regions(self) -> tuple[Region, ...]:
+        """The parts of the molecule that vary, each sorted by itself."""
+        return self.sorting.regions
+
+    @property
+    def motions(self) -> dict[int, Motion]:
+        """By the number, from 1, of the region that each is in."""
+        return {at: one.motion for at, one in enumerate(self.regions, 1) if one.motion}
+
+    @property
     def score_columns(self) -> dict[str, np.ndarray]:
-        """(n,) z1, z2, ... and fit, rounded as in particles.csv."""
+        """(n,) z1, z2, ..., fit and the motions' coordinates, rounded as in particles.csv."""
         axes = {f"z{number}": z for number, z in enumerate(self.sorting.coordinates, 1)}
-        return {name: v.astype(float).round(4) for name, v in (axes | {"fit": self.fit}).items()}
+        paths = {f"motion{number}": one.coordinates for number, one in self.motions.items()}
+        columns = axes | {"fit": self.fit} | paths
+        return {name: values.astype(float).round(4) for name, values in columns.items()}
+
+    @cached_property
+    def occupied_sites(self) -> np.ndarray | None:
+        """(n,) after symmetry expansion into separate states, how many of the row's particle's
+        sites are in the denser classes."""
+        if self.sites == 1 or self.kind != "discrete" or self.mask is None or len(self.maps) < 2:
+            return None
+        densities = np.array([np.vdot(found.whole, self.mask) for found in self.maps])
+        dense = densities > (densities.min() + densities.max()) / 2
+        occupied = dense[self.sorting.labels] & self.kept
+        return occupied.reshape(-1, self.sites).sum(1).repeat(self.sites)
+
+    @property
+    def sorted_resolution_angstrom(self) -> float:
+        """The finest detail that the classes rest on."""
+        return self.width_angstrom / max(self.sorting.max_shell, self.sorting.detail_shell)
+
+    @property
+    def searched_resolution_angstrom(self) -> float:
+        return self.width_angstrom / max(self.sorting.max_shell, self.sorting.searched_shell)
+
+    @property
+    def occupancy_summary(self) -> str | None:
+        """The `occupied_sites` in a sentence."""
+        if self.occupied_sites is None:
+            return None
+        counts = np.bincount(self.occupied_sites[self.kept], minlength=self.sites + 1)
+        shares = (f"{c / counts.sum():.1%} have {n}" for n, c in enumerate(counts.tolist()) if c)
+        return f"Of the particles, {', '.join(shares)} of their {self.sites} sites occupied."
+
+    @property
+    def shown_components(self) -> int:
+        """How many have a series of maps, and are in the report."""
+        return min(self.sorting.real_components, _MOST_SERIES)
+
+    def motion_maps(self, number: int) -> np.ndarray:
+        """(p, box, box, box) at the points of a region's motion, on the pixels of a `series`."""
+        volumes, grid = self.motions[number].volumes, self.sorting.grid
+        assert volumes is not None
+        return np.stack([grid.to_map(one, self.series_box) * self._scale for one in volumes])
 
     @property
     def sizes(self) -> np.ndarray:
@@ -214,11 +275,6 @@ class States:
                 f"{MOST_FOUND_CLASSES} states are the most that are looked for, so there may be"
                 " more; sort each class again, or one region at a time with --mask."
             )
-        if self.sorting.real_components >= tuning.MOST_COMPONENTS:
-            warnings.append(
-                f"{tuning.MOST_COMPONENTS} components are the most that are modelled, so the"
-                " particles may vary in further ways; sort one region at a time with --mask."
-            )
         return warnings + [tie.warning for tie in self.associations.ties]
 
     @property
@@ -229,7 +285,7 @@ class States:
         split = f"{made} classes ({shares})" if made <= 8 else f"{made} classes"
         forced = f" The {split} asked for are arbitrary." if made > 1 else ""
         aside = len(self.particles) - kept
-        subject = f"The {kept:,} particles" + (
+        subject = f"The {kept:,} {'sites' if self.sites > 1 else 'particles'}" + (
             f" that were kept ({aside:,} were set aside)" * bool(aside)
         )
         if self.kind == "undecided":
@@ -245,12 +301,23 @@ class States:
             )
             return f"{subject} show one state: nothing varies more than noise does. {limit}{forced}"
         if self.kind == "continuous":
-            cut = f"; the {split} are stretches of it" if made > 1 else ""
-            return f"{subject} show a continuous motion, not separate states{cut}."
+            which = "the first" if len(self.motions) > 1 else "it"
+            cut = f"; the {split} are stretches of {which}" if made > 1 else ""
+            return f"{subject} show {self._moving('continuous ')}, not separate states{cut}."
+        moves = f", and {self._moving()}" * bool(self.motions)
         if made == selection.classes:
             wrong = f"about {self.expected_error:.1%} of them are likely to be in the wrong class"
-            return f"{subject} fall into {made} states ({shares}); {wrong}."
-        return f"{subject} show {selection.classes} states, but were put into {split} as asked."
+            listed = f" ({shares})" * (made <= 16)
+            return f"{subject} fall into {made} states{listed}{moves}; {wrong}."
+        return (
+            f"{subject} show {selection.classes} states{moves}, but were put into {split} as asked."
+        )
+
+    def _moving(self, kind: str = "") -> str:
+        motions = list(self.motions.values())
+        if len(motions) > 1:
+            return f"{len(motions)} independent {kind}motions"
+        return f"a {'closed ' * any(one.closed for one in motions)}{kind}motion"
 
     @cached_property
     def _mean_volume(self) -> np.ndarray:

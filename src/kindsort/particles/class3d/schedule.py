@@ -1,24 +1,30 @@
 """The default method's schedule: the order of its updates, and each decision between them."""
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from kindsort.particles.class3d import components, tuning
 from kindsort.particles.class3d.chunks import PreparedSet
 from kindsort.particles.class3d.components import FoundComponents
+from kindsort.particles.class3d.detail import Detail, combined_states, search_detail
 from kindsort.particles.class3d.imaging import with_imaging_as_background
 from kindsort.particles.class3d.memory import most_components
-from kindsort.particles.class3d.polishing import in_so_many_classes, polished
+from kindsort.particles.class3d.polishing import classified, in_so_many_classes
 from kindsort.particles.class3d.regions import find_regions
 from kindsort.particles.class3d.selection import ModelSelection, strong_components
-from kindsort.particles.class3d.sorting import Sorting, assigned, principal_axes, stretches
+from kindsort.particles.class3d.sorting import Sorting, assigned, principal_axes
 from kindsort.particles.class3d.state import ModelState
 from kindsort.particles.class3d.updates import refine, update_coordinates
 
 _PART_ABSENT = (
     "The images look like one part of a molecule, left by signal subtraction, so its absence counts"
     " as a state. If nothing was subtracted, the class with a faint map holds empty boxes."
+)
+_MOST_COMPONENTS = (
+    "{} components are the most that are modelled, so the particles may vary in further ways; sort"
+    " one region at a time with --mask{}."
 )
 _NO_REPEAT = (
     "what the bootstrap's eigenvolumes show does not repeat in halves of the data. Try the default"
@@ -73,29 +79,40 @@ def sort_particles(
         if found.real and working < max_shell and components.signal_goes_on(found.scored.state):
             found = replace(found, scored=components.widened(data, found.scored, max_shell))
 
+    if found.real >= state.most_components:
+        more = ", or give more --memory" * (found.real < tuning.MOST_COMPONENTS)
+        warnings += (_MOST_COMPONENTS.format(found.real, more),)
+
     with stage("Sorting", 4):
         finest = min(outline.shell(tuning.POLISHING_CYCLES), max_shell)
-        selection = found.selection
-        if classes and classes != selection.separate_states:
-            scored, probabilities = in_so_many_classes(
-                data, found.scored, selection, classes, finest
-            )
-            selection = replace(selection, explanation=None)
-        else:
-            scored, selection = polished(data, found.scored, selection, finest)
-            probabilities = np.ones((1, len(data)))
-            if selection.explanation and selection.kind == "discrete":
-                probabilities = selection.explanation.probabilities
-            elif selection.explanation and not classes:
-                probabilities = stretches(selection.explanation)
+        scored, selection, probabilities = classified(data, found, classes, finest)
         real = found.real and max(strong_components(scored.statistics), 1)
         regions = find_regions(scored, real, selection, prepared.width_angstrom) if real else ()
+        selection, state = replace(selection, explanation=None), scored.state
+        eigenvolumes, coordinates = principal_axes(scored)
+        motions = [r.motion and r.motion.rising_with(coordinates[0]) for r in regions]
+        regions = tuple(
+            replace(region, motion=motion and motion.with_volumes(prepared, state))
+            for region, motion in zip(regions, motions, strict=True)
+        )
 
-    state = scored.state
-    eigenvolumes, coordinates = principal_axes(scored)
+    detail = Detail([], state.max_shell, 0)
+    if not classes or classes > selection.separate_states:
+        with stage("Searching finer detail", 20):
+            limit = fixed_shell or min(tuning.FINEST_SHELL, state.grid.box // 2)
+            whole = update_coordinates(scored)
+            detail = search_detail(prepared, whole, regions, limit=limit, mask=mask, seed=seed)
+    if detail.regions:
+        own = [region.probabilities for region in (*regions, *detail.regions)]
+        if selection.kind == "discrete" and not classes:
+            own[: len(regions)] = [probabilities]
+        joint = reduce(combined_states, own)
+        selection = ModelSelection("discrete", len(joint), selection.candidates)
+        probabilities = joint if classes in (None, len(joint)) else probabilities
+
     labels, probabilities = assigned(probabilities, coordinates)
     return Sorting(
-        selection=replace(selection, explanation=None),
+        selection=selection,
         labels=labels,
         probabilities=probabilities,
         coordinates=coordinates,
@@ -104,7 +121,9 @@ def sort_particles(
         eigenvolumes=eigenvolumes,
         variance=(eigenvolumes**2).sum(0),
         real_components=real,
-        regions=regions,
+        regions=(*regions, *detail.regions),
+        detail_shell=detail.sorted_shell,
+        searched_shell=detail.searched_shell,
         eigenvalues=np.array(found.eigenvalues[0]),
         noise_eigenvalues=np.array(found.eigenvalues[1]),
         max_shell=state.max_shell,
@@ -133,8 +152,11 @@ def verify_coordinates(
     scored = components.widened(
         data, scored, min(state.outline.shell(tuning.WORKING_CYCLES), prepared.max_shell)
     )
-    found = components.replicated(prepared, FoundComponents(scored, strong_components(scored.statistics)))
+    found = components.replicated(
+        prepared, FoundComponents(scored, strong_components(scored.statistics))
+    )
     selection = found.selection if found.real else ModelSelection("undecided", 1, [], _NO_REPEAT)
     if not found.real:
         return selection, np.full((classes, len(data)), 1 / classes)
-    return selection, in_so_many_classes(data, found.scored, selection, classes, 0)[1]
+    probabilities = in_so_many_classes(data, found.scored, selection, classes, 0)[1]
+    return replace(selection, explanation=None), probabilities

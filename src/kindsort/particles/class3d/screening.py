@@ -41,6 +41,8 @@ class Screened:
     """(n,) of `Aside`."""
     symmetry: str
     """The point group to impose, on the map's axes."""
+    rough_symmetry: str
+    """The same, or the one that the map has only roughly."""
     warnings: tuple[str, ...]
     doubt: str | None
     """Why no verdict can be trusted, and what to try."""
@@ -116,13 +118,14 @@ def screen(engine: Engine, particles: ParticleSet, symmetry: str, max_shell: int
             f"{wrong.sum():,} images {were} phase-flipped, though the table says otherwise. That"
             " was allowed for here; tell other programs too (rlnCtfDataArePhaseFlipped)."
         )
-    setting = symmetry_setting(usable, symmetry)
-    if setting == "C1" != symmetry.upper():
+    setting, exact = symmetry_setting(usable, symmetry)
+    if not exact:
         warnings.append(
             f"The map has {symmetry} symmetry only roughly, or about axes that are a little off, so"
             " it was not imposed."
         )
-    return Screened(particles, usable, originals, aside, setting, tuple(warnings), doubt)
+    imposed = setting if exact else "C1"
+    return Screened(particles, usable, originals, aside, imposed, setting, tuple(warnings), doubt)
 
 
 def require_enough(source: str, count: int, others_are: str) -> None:

@@ -131,7 +131,9 @@ def distinct(found: Explanation) -> Explanation:
 
 def strength(statistics: SufficientStatistics) -> float:
     """The points' variance along their widest axis, beyond their noise and in units of it."""
-    return float(np.linalg.eigvals(statistics.metric @ one_gaussian(statistics).covariance).real.max())
+    return float(
+        np.linalg.eigvals(statistics.metric @ one_gaussian(statistics).covariance).real.max()
+    )
 
 
 def strong_components(statistics: SufficientStatistics) -> int:

@@ -7,8 +7,8 @@ import numpy as np
 
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.nuisance import Nuisances
-from kindsort.particles.class3d.regions import Region, motion_of
-from kindsort.particles.class3d.selection import Explanation, ModelSelection
+from kindsort.particles.class3d.regions import Region
+from kindsort.particles.class3d.selection import ModelSelection
 from kindsort.particles.class3d.state import Scored
 from kindsort.particles.class3d.updates import gaussian_prior
 from kindsort.particles.fourier.grid import Grid
@@ -41,6 +41,11 @@ class Sorting:
     angle_error_degrees: float | None = None
     """Root mean square error of the given orientations, where it can be told."""
     regions: tuple[Region, ...] = ()
+    """Those of the components, strongest first, and then any that only finer detail shows."""
+    detail_shell: int = 0
+    """The limit that those were sorted by."""
+    searched_shell: int = 0
+    """The limit that they were sought to."""
     warnings: tuple[str, ...] = ()
     nuisances: Nuisances | None = None
     """Of the sorted particles, each against its own state's map."""
@@ -67,15 +72,6 @@ def principal_axes(scored: Scored) -> tuple[np.ndarray, np.ndarray]:
     volumes = np.tensordot((root @ axes).T.astype(np.float32), components, 1)
     signs = np.where((volumes * np.abs(volumes)).sum((1, 2, 3)) < 0, -1, 1).astype(np.float32)
     return volumes * signs[:, None, None, None], coordinates * signs[:, None]
-
-
-def stretches(found: Explanation) -> np.ndarray:
-    """(k, n) probabilities of a path's stretches, which have equal shares and are in its order."""
-    count, weights = len(motion_of(found).points), found.mixture.weights
-    ends = np.cumsum(weights) * count
-    edges = np.arange(count + 1)[:, None]
-    overlaps = np.diff(np.clip(edges, ends - weights * count, ends), axis=0) / (weights * count)
-    return overlaps @ found.mixture.probabilities(found.statistics)
 
 
 def assigned(probabilities: np.ndarray, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

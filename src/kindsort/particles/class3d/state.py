@@ -73,6 +73,13 @@ class ModelState:
         nuisances = replace(self.nuisances, values=self.nuisances.values[:, rows])
         return replace(self, nuisances=nuisances, coordinates=self.coordinates[:, rows])
 
+    def signal_by_shell(self, volumes: np.ndarray) -> np.ndarray:
+        """The squared length that these volumes have together in each shell of a whitened image,
+        under a CTF of half its full power."""
+        grid, limit = self.grid, self.max_shell + 1
+        power = grid.shell_sums((np.abs(grid.forward(volumes)) ** 2).sum(0)) / grid.shell_sizes()
+        return power[:limit] * self.band.weights**2 * np.pi * np.arange(limit) / 2
+
     def within(self, directions: np.ndarray) -> Self:
         """With only these (r, q) orthonormal combinations of the components."""
         return replace(

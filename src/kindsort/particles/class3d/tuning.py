@@ -66,7 +66,7 @@ CORRECTED_ABOVE_DEGREES = 1.0
 
 # The search.
 USUAL_COMPONENTS, MOST_COMPONENTS = 8, 32
-"""Memory is reserved for the first. A particle's statistics grow with the square of their number."""
+"""Memory is reserved for the first. A particle's statistics grow with their number squared."""
 NEW_COMPONENTS = 4
 """Added in a round for classes to differ in: one machine vector of complex channels."""
 BESIDE_THE_FIRST = 0.5
@@ -132,6 +132,23 @@ STRETCH_LENGTH, STRETCHES = 5.0, (5, 24)
 still makes a map."""
 VERIFYING_ROUNDS = 3
 """Another method's coordinates lose the noise that they were fitted to in this many."""
+
+# Fine detail.
+FINEST_SHELL = 96
+"""The grid's memory grows with its cube."""
+PARTICLES_FOR_HOTSPOTS = 4000
+"""Enough to show any common difference that is strong enough to sort single images by."""
+NARROWEST_BAND, LEAST_SIGNAL_IN_BAND = 1.3, 20
+"""A band is searched if it reaches this many times further, and if a fifth of the molecule's
+squared signal in it would put two states two deviations apart."""
+HOTSPOT_ABOVE, MOST_HOTSPOTS = 6, 3
+"""In deviations over the molecule, and for each band: each costs another reading of the images."""
+FOCUS_DIAMETERS = 0.3
+"""The part of the molecule's diameter that is cut out around one."""
+FOLLOWS_ABOVE = 0.25
+"""The share of a state's variance that a known motion explains, if the state is part of it."""
+OCCURS_ABOVE = 0.15
+"""Errors of two sortings of the same states give fewer of a mixed combination, against chance."""
 
 # The last rounds.
 MOST_POLISHES, SETTLED = 5, 0.003

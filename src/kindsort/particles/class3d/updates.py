@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from kindsort.engine import Engine
 from kindsort.engine.held import HeldChunks
 from kindsort.learn.mixture import Mixture, Posterior, SufficientStatistics
 from kindsort.learn.mixture_search import one_gaussian
@@ -84,17 +85,13 @@ def update_volumes(data: HeldChunks, state: ModelState) -> tuple[ModelState, np.
 
 def score(data: HeldChunks, state: ModelState, responses: np.ndarray | None = None) -> Scored:
     """These particles' sufficient statistics; the nuisances' priors are learned anew."""
-    grid, on_threads = state.grid, data.engine.map_threads
-    stack = [state.mean, *state.background, *state.components]
-    mean, *others = on_threads(lambda volume: projectable(grid, volume), stack)
-    derivatives = [d for t in TERMS if t.derivatives for d in t.derivatives(grid, state.mean)]
     parts = data.map(
         passes.sufficient_statistics,
         state.nuisances.values,
         state.coordinates,
         band=state.band,
-        grid=grid,
-        volumes=interleaved([mean, *derivatives, *others]),
+        grid=state.grid,
+        volumes=scoring_volumes(data.engine, state),
         responses=responses,
         variances=state.nuisances.variances,
         stride=max(len(data) // tuning.PARTICLES_FOR_PRIORS, 1),
@@ -103,6 +100,14 @@ def score(data: HeldChunks, state: ModelState, responses: np.ndarray | None = No
     state = replace(state, nuisances=state.nuisances.with_priors_from(sample))
     statistics = SufficientStatistics(reduced[:, :-1].copy(), reduced[:, -1].copy())
     return Scored(state, statistics, slopes)
+
+
+def scoring_volumes(engine: Engine, state: ModelState) -> np.ndarray:
+    """As `passes.sufficient_statistics` takes them."""
+    grid, stack = state.grid, [state.mean, *state.background, *state.components]
+    mean, *others = engine.map_threads(lambda volume: projectable(grid, volume), stack)
+    derivatives = [d for t in TERMS if t.derivatives for d in t.derivatives(grid, state.mean)]
+    return interleaved([mean, *derivatives, *others])
 
 
 def score_as_strangers(data: HeldChunks, state: ModelState) -> SufficientStatistics:
@@ -127,7 +132,9 @@ def update_coordinates(
     posterior = posterior or gaussian_prior(statistics).posterior(statistics)
     centre = posterior.coordinates.mean(1)
     centred = posterior.coordinates - centre[:, None]
-    most = min(max(len(centre) + tuning.NEW_COMPONENTS, tuning.USUAL_COMPONENTS), state.most_components)
+    most = min(
+        max(len(centre) + tuning.NEW_COMPONENTS, tuning.USUAL_COMPONENTS), state.most_components
+    )
     root = np.linalg.cholesky(statistics.metric + 1e-9 * np.eye(len(centre)))
     to_basis = _whitening(root.T @ centred, least_variance, 1, most) @ root.T
     coordinates, covariance = to_basis @ centred, to_basis @ posterior.covariance

@@ -1,0 +1,207 @@
+"""States that only fine detail shows, sought band by band out to the data's limit.
+
+Each band is looked at in a sample of the particles. Only a place that stands out there, or the
+user's mask, is cut out of all the images and sorted, in a box of its own.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kindsort.engine.device_arrays import namespace, on_host
+from kindsort.engine.held import HeldChunks
+from kindsort.particles.class3d import components, passes, tuning
+from kindsort.particles.class3d.chunks import Band, Chunk, PreparedSet, chunk_of, prepared
+from kindsort.particles.class3d.focus import Focus, focused
+from kindsort.particles.class3d.hotspots import find_hotspots
+from kindsort.particles.class3d.memory import detail_bytes
+from kindsort.particles.class3d.noise import unfiltered_shells
+from kindsort.particles.class3d.polishing import polished
+from kindsort.particles.class3d.refining import at_fitted_poses
+from kindsort.particles.class3d.regions import Mask, Region, find_regions
+from kindsort.particles.class3d.state import ModelState
+from kindsort.particles.class3d.terms import TERM_ROWS
+from kindsort.particles.class3d.updates import fit_consensus, residuals, scoring_volumes
+from kindsort.particles.data.particle_set import ParticleSet, row_ranges
+from kindsort.particles.fourier.grid import Grid
+
+log = logging.getLogger(__name__)
+
+_SAMPLES_AT_ONCE, _IN_SMALL_CHUNK = 2**21, 1000
+
+
+@dataclass(frozen=True)
+class Detail:
+    regions: list[Region]
+    """Each with separate states."""
+    searched_shell: int
+    """How far the search went, in Fourier pixels."""
+    sorted_shell: int
+    """The finest that one of the regions was sorted by."""
+
+
+@dataclass(frozen=True)
+class _Band:
+    shells: range
+    residuals: Callable[[], HeldChunks]
+    """Of the sample."""
+    cut_out: Callable[[Focus], HeldChunks]
+    """All the particles, as `focused` chunks."""
+
+
+def search_detail(
+    kept: PreparedSet,
+    state: ModelState,
+    known: Sequence[Region],
+    *,
+    limit: int,
+    mask: np.ndarray | None,
+    seed: int,
+) -> Detail:
+    """What `state` and its `known` regions leave, out to shell `limit` at most."""
+    outline, regions = state.outline, list(known)
+    searched, used = state.max_shell, 0
+    if mask is not None:
+        centre, diameter = _sphere_around(outline.grid, mask)
+        limit = min(limit, round(tuning.POLISHING_CYCLES / diameter))
+    for band in _bands(kept, state, limit):
+        ends, searched = (band.shells[0], band.shells[-1]), band.shells[-1]
+        if mask is None:
+            diameter, masks = tuning.FOCUS_DIAMETERS * outline.diameter, [r.mask for r in regions]
+            centres = find_hotspots(band.residuals(), band.shells, outline, masks)
+        else:  # which has been sorted to the state's limit
+            centres = [centre] * (ends[0] > state.max_shell)
+        for place in centres:
+            focus = Focus(outline.grid.box, tuple(place.tolist()), diameter, ends)
+            found = _sorted(replace(kept, data=band.cut_out(focus)), focus, state, mask, seed)
+            new = [region for region in found if not _follows_a_motion(region, regions)]
+            regions, used = regions + new, ends[1] if new else used
+    return Detail(regions[len(known) :], searched, used)
+
+
+def _bands(kept: PreparedSet, state: ModelState, limit: int) -> Iterator[_Band]:
+    """The rest of the state's own band, and then octaves for as long as the mean has signal."""
+    engine, chosen = kept.data.engine, kept.sampled(tuning.PARTICLES_FOR_HOTSPOTS)
+    first, last = state.outline.shell(tuning.SEARCH_CYCLES), state.max_shell
+    if last > first:
+        yield _Band(
+            range(first, last + 1),
+            lambda: residuals(kept.subset(chosen).data, state[chosen], state.max_shell),
+            lambda focus: residuals(kept.data, state, state.max_shell).derive(focused, focus=focus),
+        )
+    if limit < tuning.NARROWEST_BAND * last:
+        return
+    particles, model = at_fitted_poses(kept.particles, state.nuisances), state
+    limit = unfiltered_shells(particles, limit)
+    while limit >= tuning.NARROWEST_BAND * (last := model.max_shell):
+        top = limit if limit < 2 * last * tuning.NARROWEST_BAND else 2 * last
+        signal = model.signal_by_shell(model.mean[None])[round(0.8 * last) :].mean() * (top - last)
+        log.info("Shells %d to %d may hold a signal of %.0f in each image", last + 1, top, signal)
+        model = ModelState.blank(state.outline, int(chosen.sum()), top)
+        shared_bytes, call_bytes = detail_bytes(model.grid)
+        if signal < tuning.LEAST_SIGNAL_IN_BAND or shared_bytes + call_bytes > engine.free_bytes:
+            return
+        with engine.using(bytes_per_call=call_bytes, shared_bytes=shared_bytes):
+            sample = prepared(engine, particles[np.flatnonzero(chosen)], top).data
+            band = replace(model.band, weights=(np.arange(top + 1) > last) * 1.0)
+            nuisances = replace(model.nuisances, refined=state.nuisances.refined)
+            model = fit_consensus(sample, replace(model, band=band, nuisances=nuisances))
+            yield _Band(
+                range(last + 1, top + 1),
+                partial(residuals, sample, model, top),
+                partial(_cut_out_afresh, kept, particles, model),
+            )
+
+
+def _cut_out_afresh(
+    kept: PreparedSet, particles: ParticleSet, model: ModelState, focus: Focus
+) -> HeldChunks:
+    engine = kept.data.engine
+    parts = [particles[rows] for rows in row_ranges(len(particles), _IN_SMALL_CHUNK)]
+    shared = {"band": model.band, "grid": model.grid, "volumes": scoring_volumes(engine, model)}
+    variances = model.nuisances.variances
+    return HeldChunks.of(engine, _read_and_cut, parts, variances=variances, focus=focus, **shared)
+
+
+def _read_and_cut(
+    particles: ParticleSet,
+    *,
+    band: Band,
+    grid: Grid,
+    volumes: np.ndarray,
+    variances: np.ndarray,
+    focus: Focus,
+) -> Chunk:
+    """A few images at a time are aligned to the mean, which is subtracted, and cut."""
+    shared: dict[str, Any] = {"band": band, "grid": grid, "volumes": volumes}
+    parts = []
+    for rows in row_ranges(len(particles), _SAMPLES_AT_ONCE // (2 * band.max_shell**2)):
+        chunk = chunk_of(particles[rows], max_shell=band.max_shell)
+        given = np.zeros((TERM_ROWS, len(chunk.values)))
+        slopes = passes.sufficient_statistics(
+            chunk, given, given[:0], responses=None, variances=variances, stride=1, **shared
+        )[1]
+        left = passes.residuals(chunk, on_host(slopes[:, -1]), given[:1] + 1, **shared)
+        parts.append(focused(left, focus=focus))
+    return Chunk(*(namespace(one[0]).concatenate(one) for one in zip(*parts, strict=True)))
+
+
+def _sorted(
+    cut: PreparedSet, focus: Focus, whole: ModelState, mask: np.ndarray | None, seed: int
+) -> list[Region]:
+    """The regions with separate states. Any error of pose would pass for a motion here."""
+    cut = replace(cut, max_shell=focus.max_shell)
+    state = fit_consensus(cut.data, focus.blank_state(len(cut), whole.outline.dark))
+    if mask is not None:
+        inside = Mask(mask, 1 / focus.width, tuple(-x / focus.width for x in focus.centre))
+        state = replace(state, support=state.grid.mask_from_map(inside.on(focus.pixels)))
+    found = components.find_components(cut, state, lambda s: s.support, focus.max_shell, seed)
+    found = components.replicated(cut, found)
+    log.info("At %s, %d components repeat", np.round(focus.centre, 2), found.real)
+    if found.selection.kind != "discrete":
+        return []
+    scored, selection = polished(cut.data, found.scored, found.selection, 0)
+    return [
+        replace(region, mask=Mask(region.mask.values, width, focus.centre), motion=None)
+        for region in find_regions(scored, found.real, selection, cut.width_angstrom * focus.width)
+        for width in [region.mask.width * focus.width]
+        if region.kind == "discrete"
+    ]
+
+
+def _sphere_around(grid: Grid, mask: np.ndarray) -> tuple[np.ndarray, float]:
+    coarse = grid.mask_from_map(mask)
+    places = grid.positions_of(coarse > 0.2 * coarse.max())
+    centre = (places.min(1) + places.max(1)) / 2
+    reach = np.linalg.norm(places.T - centre, axis=1).max() + grid.padding / grid.size
+    return centre, float(2 * reach)
+
+
+def _follows_a_motion(region: Region, known: Sequence[Region]) -> bool:
+    """Fine detail passes in and out of a place as a domain moves, and so looks like states."""
+    for motion in (one.motion for one in known if one.motion):
+        bins = np.digitize(motion.coordinates, np.linspace(0, 1, 25))
+        for own in region.probabilities:
+            means = np.bincount(bins, own) / np.maximum(np.bincount(bins), 1)
+            if means[bins].var() > tuning.FOLLOWS_ABOVE * own.var():
+                return True
+    return False
+
+
+def combined_states(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """(k, n) probabilities of the combinations that occur, from those of two sortings that rest on
+    different evidence. If both found the same states, those are all that remain."""
+    ratios = [p / p.mean(1, keepdims=True) for p in (ours, theirs)]
+    likelihoods = (ratios[0][:, None] * ratios[1]).reshape(-1, ours.shape[1]) + 1e-30
+    weights = by_chance = np.outer(ours.mean(1), theirs.mean(1)).ravel()
+    for _ in range(30):  # EM
+        weights = weights * (likelihoods @ (1 / (weights @ likelihoods))) / ours.shape[1]
+    occur = weights > np.maximum(
+        tuning.OCCURS_ABOVE * by_chance, tuning.SMALLEST_CLASS / len(ours.T)
+    )
+    joint = likelihoods[occur] * weights[occur, None]
+    return joint / joint.sum(0)

@@ -115,7 +115,9 @@ def test_phase_flipping_is_told_from_the_images(imaged, flipped, declared):
     signs = np.sign(ctf_on(particles, disc)) if flipped else 1
     ctf = replace(particles.ctf, phase_flipped=np.full(800, declared))
     images = disc.inverse(disc.transform(particles.images) * signs)
+    particles.angles_degrees[:20] = particles.origins_pixels[:20] = 0  # to be searched for
     states = kindsort.classify3d(replace(particles, images=images, ctf=ctf))
+    assert states.kept[:20].mean() > 0.7
     assert (states.kind, told(states, "phase-flipped")) == ("one", flipped != declared)
     assert np.corrcoef(states.mean_map.ravel(), maps[0].ravel())[0, 1] > 0.9
 

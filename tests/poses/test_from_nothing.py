@@ -10,19 +10,30 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import kindsort
+from kindsort.engine import Engine
+from kindsort.particles.class3d import molecules
 from kindsort.particles.data.geometry import rotation_matrices
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.io.mrc import write_mrc
 from kindsort.particles.poses import start, starts
 from kindsort.particles.poses.axes import on_axes
+from kindsort.particles.poses.find import find_poses
 from kindsort.particles.poses.sampling import distances_radians
 from kindsort.particles.simulation.phantoms import phantom_maps
+from kindsort.particles.simulation.simulator import simulated_particles
 
 BOX = 20
 
 
 def correlation(first, second):
     return np.corrcoef(first.ravel(), second.ravel())[0, 1]
+
+
+def share_of_true_gaps(truth, found):
+    """The angle between two particles is the same in any frame and either hand."""
+    rotations = (rotation_matrices(one.angles_degrees) for one in (truth, found))
+    gaps = [distances_radians(one[1:], one[:-1], "C1") for one in rotations]
+    return (np.degrees(np.abs(gaps[0] - gaps[1])) < 5).mean()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -67,18 +78,41 @@ def test_bare_picks_give_the_true_poses_in_some_frame_and_hand(made, picks, tmp_
     states = kindsort.classify3d(picks, tmp_path / "run", classes=1)
     written = kindsort.read_particles(tmp_path / "run/particles.star")
     assert np.allclose(written.origins_pixels, states.particles.origins_pixels, atol=1e-3)
-    true, found = (
-        rotation_matrices(one.angles_degrees)
-        for one in (kindsort.read_particles(made.star), written)
-    )
-    # The angle between two particles is the same in any frame and either hand.
-    gaps = [distances_radians(one[1:], one[:-1], "C1") for one in (true, found)]
-    assert (np.degrees(np.abs(gaps[0] - gaps[1])) < 5).mean() > 0.9
+    assert share_of_true_gaps(kindsort.read_particles(made.star), written) > 0.9
     findings = json.loads((tmp_path / "run/run.json").read_text())["found"]
     assert findings["pose_search"]["agreeing_starts"] >= 2
     assert any("hand is arbitrary" in warning for warning in findings["warnings"])
     kindsort.select(tmp_path / "run", picks.with_name("own.star"))
     assert kindsort.read_particles(picks.with_name("own.star")).angles_degrees is None
+
+
+def test_two_molecules_are_two_classes_even_if_a_collection_is_inverted(monkeypatch):
+    monkeypatch.setattr(molecules, "_FEWEST_LEFT", 150)
+    monkeypatch.setattr(starts, "_STARTS_IN_ROUND", 2)
+    first, second = phantom_maps("one-state", 28)[0], np.zeros((28, 28, 28), np.float32)
+    second[tuple(np.random.default_rng(0).integers(8, 21, (3, 25)))] = 1
+    second = ndimage.gaussian_filter(second, 0.9)
+    maps = [first, second * np.linalg.norm(first) / np.linalg.norm(second) / 2]
+    particles, truth = simulated_particles(maps, 600, 10, shares=(2, 1), blemishes="merged", seed=1)
+    particles.images[truth.optics_groups == 1] *= -1
+    states = kindsort.classify3d(particles, poses="search")
+    assert [len(one.maps) for one in states.molecules] == [1, 1]
+    assert (states.classes == truth.classes).mean() > 0.95
+    assert "2 separate molecules" in states.verdict
+    assert any("inverted" in warning for warning in states.warnings)
+    for number in (1, 2):
+        rows = truth.classes == number
+        assert share_of_true_gaps(truth[rows], states.particles[rows]) > 0.85
+
+
+def test_lumps_without_a_hand_are_not_called_a_molecule():
+    places = np.indices((BOX,) * 3).T / BOX - 0.5
+    lump = ndimage.gaussian_filter(
+        np.float32(np.linalg.norm(places / (3, 2, 1.2), axis=3) < 0.11), 0.7
+    )
+    particles, _ = simulated_particles([lump], 300, 10, seed=1)
+    with Engine() as engine:
+        assert "mirrored" in find_poses(engine, particles)[1].doubt
 
 
 def test_a_reference_on_another_grid_gives_its_frame_and_the_hand_can_be_flipped(picks, tmp_path):

@@ -87,7 +87,7 @@ def sort_molecules(
         except InputError as error:
             if error.args[0] != particles.source:
                 raise
-            log.info("The %d images that are left hold no further molecule: %s", len(rows), error)
+            log.info("No further molecule among %d images: %s", len(rows), error.args[1])
             break
         states = _joined(states, rows, further)
     return states

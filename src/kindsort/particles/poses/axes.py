@@ -35,6 +35,16 @@ def diameter_of(grid: Grid, volume: np.ndarray) -> float:
     return float(np.clip(2 * np.quantile(distance[body], 0.995), 0.2, 0.94))
 
 
+def less_round_part(grid: Grid, volume: np.ndarray) -> np.ndarray:
+    """A volume less its mean at each distance from the origin."""
+    distance = grid.distance()
+    rings = np.unique(np.rint(3 * grid.size / grid.padding * distance), return_inverse=True)[1]
+    radii, means = (
+        ndimage.mean(one, rings, np.arange(rings.max() + 1)) for one in (distance, volume)
+    )
+    return (volume - np.interp(distance, radii, means)).astype(np.float32)
+
+
 def on_axes(grid: Grid, volume: np.ndarray, diameter: float) -> np.ndarray:
     """A volume, centred and rotated so that it best has the grid's symmetry.
 

@@ -112,7 +112,7 @@ def find_poses(
         refinement = refined(_SAMPLE_FOR_MAPS // 2, maps, cycles - 1, 4)
         significance = prediction_significance(refinement, cycles)
     log.info("Hidden rings show the poses by %.1f deviations, and the hand by %.1f", *significance)
-    _require_molecule(particles.source, significance.of_poses, starts, symmetry)
+    _require_molecule(particles, significance.of_poses, starts, symmetry)
     handed = significance.of_hand > _HANDED_ABOVE
     if known and not handed:
         raise InputError(particles.source, _NO_HAND, _LOOK_IN_2D)
@@ -156,16 +156,18 @@ def _half_sets(particles: ParticleSet) -> list[np.ndarray]:
     return [np.flatnonzero(halves == half) for half in (0, 1)]
 
 
-def _require_molecule(source: str, significance: float, starts: Starts, symmetry: str) -> None:
+def _require_molecule(
+    particles: ParticleSet, significance: float, starts: Starts, symmetry: str
+) -> None:
     if starts.symmetric_share < _SYMMETRIC_ABOVE and significance > _MOLECULE_ABOVE:
         cause = f"a map without symmetry fits the particles much better than any with {symmetry}"
         raise InputError("--symmetry", cause, "Check the group, or leave the option out")
     if significance < _MOLECULE_ABOVE:
         raise InputError(
-            source,
+            particles.source,
             "no molecule was found: the best poses predict nothing of the images that they were"
             " not fitted to, so the images are noise, too faint, or alike from every side",
-            _LOOK_IN_2D,
+            _LOOK_IN_2D + ". Cryo images also need their CTF" * (particles.ctf is None),
         )
 
 

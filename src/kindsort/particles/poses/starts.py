@@ -1,7 +1,8 @@
 """Several starting maps: which is best, and whether another start found it too.
 
 Each is fitted to the same particles, which had no part in any. Two starts agree if they then
-predict the same images. That needs no common frame or hand, and holds under any symmetry.
+predict the same images, beyond what looks alike from every side. That needs no common frame or
+hand, and holds under any symmetry.
 """
 
 import logging
@@ -13,7 +14,8 @@ import numpy as np
 from kindsort.engine import Engine
 from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
-from kindsort.particles.poses.axes import on_axes
+from kindsort.particles.fourier.slices import interleaved, projectable
+from kindsort.particles.poses.axes import less_round_part, on_axes
 from kindsort.particles.poses.images import Images, predicted
 from kindsort.particles.poses.likelihood import Priors
 from kindsort.particles.poses.matching import Matcher, match_images
@@ -166,7 +168,8 @@ def _tested(starter: Starter, start: Start, images: Images) -> tuple[np.ndarray,
     )
     matches = match_images(images, None, matcher=matcher)
     slices = images.slices(disc, matches.rotations, matches.shifts_pixels)
-    models = predicted(slices, grid, matcher.volumes[0], np.ones((len(slices.values), 1)))
+    uneven = interleaved([projectable(grid, less_round_part(grid, start.volume))])
+    models = predicted(slices, grid, uneven, np.ones((len(slices.values), 1)))
     models *= disc.shift_phases(-matches.shifts_pixels)
     coarse = len(half_disc(grid.box, min(DETAIL_CYCLES / starter.diameter, disc.radius / 2)))
     details = models[:, coarse:].copy().view(np.float32)

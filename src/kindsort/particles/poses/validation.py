@@ -8,6 +8,7 @@ Lumps of ice and edges of carbon pass that test, since they too have an orientat
 no hand, and a molecule does: its view from behind, which is the mirror image, predicts less.
 """
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,11 @@ from kindsort.particles.poses.images import Images
 from kindsort.particles.poses.local import refine
 from kindsort.particles.poses.matching import Matcher, Matches, match_images
 
+log = logging.getLogger(__name__)
+
 _RINGS_CYCLES = (5.75, 1.5, 5.0)  # the first hidden ring, its width, and the distance to the next
 _SAMPLE = 300
+_LEAST_HAND = 0.1  # of the lead over another view; in strong images, less comes of any inexact fit
 # The search in the plane for a view from behind: how many candidates, to how many cycles.
 _MIRROR_STAGES = ((16, 4.5), (4, 10), (1, np.inf))
 
@@ -49,6 +53,8 @@ def prediction_significance(refinement: Refinement, scan_cycles: float) -> Signi
         matcher = maps.matcher(1 - half, refinement.whitening, scan_cycles)
         gains += data.sample(_SAMPLE).map(_gains, matcher=matcher, hidden=hidden, shown=shown)
     each = np.concatenate(gains, 1)
+    log.info("A view's lead is %.2f over another's, and %.2f over its mirror image", *each.mean(1))
+    each[1] -= _LEAST_HAND * each[0]
     return Significance(*(each.sum(1) / (np.linalg.norm(each, axis=1) + 1e-30)).tolist())
 
 

@@ -78,7 +78,7 @@ def apart(options, rng):
     """Each state lacks a block of its own, and so needs a component of its own."""
     atoms = molecule(rng)
     maps = [density(atoms[~part], 48) for part in blocks(atoms, options.states, 0.028, rng)]
-    return blemished(maps, 600 * options.states, 2.0, options)
+    return blemished(maps, 600 * options.states, 5.0, options)
 
 
 def rare(options, rng):
@@ -86,7 +86,7 @@ def rare(options, rng):
     atoms = molecule(rng)
     first, second = blocks(atoms, 2, 0.1, rng)
     maps = [density(atoms[kept], 48) for kept in (first | ~first, ~first, ~second)]
-    return blemished(maps, 100_000, 0.3, options, shares=(0.6, 0.395, 0.005))
+    return blemished(maps, 100_000, 0.7, options, shares=(0.6, 0.395, 0.005))
 
 
 def fine(options, rng):
@@ -95,7 +95,7 @@ def fine(options, rng):
     arm = blocks(atoms, 1, 0.2, rng)[0]
     pivot = atoms[arm].mean(0)
     distances = np.linalg.norm(atoms + 0.8 * pivot, axis=1)
-    part = atoms[distances < np.quantile(distances, 0.03)]
+    part = atoms[distances < np.quantile(distances, 0.06)]
     change = fft.rfftn(density(part + np.array([3.0, 0, 0]), box) - density(part, box))
     shells = fft.ifftshift(distance_from_centre(box, 3))[..., : box // 2 + 1]
     change = fft.irfftn(change * np.clip((shells - WIDTH_ANGSTROM / 8) / 3, 0, 1))
@@ -163,7 +163,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--states", type=int, default=30)
     parser.add_argument("--box", type=int, default=256)
-    parser.add_argument("--snr", type=float, default=0.15, help="for `fine`, as at 128 pixels")
+    parser.add_argument("--snr", type=float, default=0.6, help="for `fine`, as at 128 pixels")
     parser.add_argument("--blemishes", default="neighbours,ice,optics,merged,views,junk")
     parser.add_argument("--star")
     parser.add_argument("--symmetry", default="D2")

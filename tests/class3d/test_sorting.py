@@ -8,7 +8,6 @@ from scipy.stats import spearmanr
 
 import kindsort
 from kindsort.engine import Engine
-from kindsort.jobs.simulate import Simulation
 from kindsort.particles.class3d.bootstrap import Bootstrap
 from kindsort.particles.class3d.chunks import prepared
 from kindsort.particles.class3d.search import threshold
@@ -18,15 +17,7 @@ from kindsort.particles.fourier.disc import half_disc
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.simulation.phantoms import phantom_maps
 
-
-def error(states, labels):
-    return Simulation(None, labels + 1, []).error(states.classes)
-
-
-def bead(box, place, width=1.5):
-    z, y, x = np.indices((box,) * 3) - box // 2
-    squares = (x - place[0]) ** 2 + (y - place[1]) ** 2 + (z - place[2]) ** 2
-    return np.exp(-squares / (2 * width**2)).astype(np.float32)
+from .shapes import bead, error
 
 
 def test_two_states_are_found_with_honest_probabilities(two_states, sorted_two):

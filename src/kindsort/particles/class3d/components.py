@@ -31,8 +31,8 @@ class FoundComponents:
     """How many components stand above the noise."""
     eigenvalues: tuple[Sequence[float], Sequence[float]] = (), ()
     """The search's, and those of noise alone."""
-    untried: ModelState | None = None
-    """An earlier, coarser state with further components, too weak for the search to count."""
+    untried: tuple[ModelState, ComponentSearch] | None = None
+    """An earlier, coarser state, and a search of it whose guesses were too weak to count."""
 
     @cached_property
     def real_state(self) -> ModelState:
@@ -65,10 +65,7 @@ def find_components(
         if search.significant:
             break
     else:
-        scored, held_up = _trial(data, state.with_guesses(search.guesses), 0)
-        return FoundComponents(
-            scored, int(held_up and strong_components(scored.statistics) > 0), search.spectra
-        )
+        return _tried(data, state, search, 0)
     untried = None
     for searches_left in reversed(range(state.most_components // 2)):
         room = state.most_components - len(state.components)
@@ -79,7 +76,7 @@ def find_components(
             break
         search = search.again(data, state)
         if not search.significant:
-            untried = state.with_guesses(search.guesses[:room])
+            untried = state, search
             break
     scored = refine(data, state.with_max_shell(working) if working > state.max_shell else state)
     real = min(strong_components(scored.statistics), search.counted)
@@ -107,15 +104,15 @@ def presence(
     return present
 
 
-def with_weak_component(
+def with_weak_components(
     data: HeldChunks, found: FoundComponents, classes: int | None
 ) -> FoundComponents:
-    """With one more component if an untried one holds up, unless enough classes show already."""
+    """With the untried components that hold up, unless enough classes show already."""
     if found.untried and (not classes or classes > found.selection.separate_states):
-        scored, held_up = _trial(data, found.untried, found.real)
-        if held_up:
-            scored = widened(data, scored, found.scored.state.max_shell)
-            return FoundComponents(scored, found.real + 1, found.eigenvalues)
+        more = _tried(data, *found.untried, found.real)
+        if more.real > found.real:
+            scored = widened(data, more.scored, found.scored.state.max_shell)
+            return FoundComponents(scored, more.real, found.eigenvalues)
     return found
 
 
@@ -126,8 +123,22 @@ def may_be_imaging(prepared: PreparedSet, found: FoundComponents) -> bool:
     return imaging_overlap(prepared, found.real_state) > tuning.IMAGING_ABOVE
 
 
-def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, bool]:
-    """Refine unconfirmed components, and tell whether one holds up beside the `real` ones.
+def _tried(
+    data: HeldChunks, state: ModelState, search: ComponentSearch, real: int
+) -> FoundComponents:
+    """With the search's guesses that hold up. Many components of like strength lift all the
+    eigenvalues as noise would, so the search goes on for as long as several hold up together."""
+    while True:
+        guesses = search.guesses[: state.most_components - len(state.components)]
+        scored, held_up = _trial(data, state.with_guesses(guesses), real)
+        found = FoundComponents(scored, real := real + held_up, search.spectra)
+        if held_up < 2 or real >= state.most_components:
+            return found
+        search = search.again(data, state := found.real_state)
+
+
+def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, int]:
+    """Refine unconfirmed components, and tell how many hold up beside the `real` ones.
 
     The filter learns where to look. So a real one dips, once its own noise is taken off, and then
     grows to a steady strength, while noise goes on fading.
@@ -139,12 +150,14 @@ def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, bool
         strengths.append(strength := scored.strengths[real:].max(initial=0))
         log.info("Trial round %d: strength %.3f, against %.3f", len(strengths), strength, least)
         if strength < tuning.FADED * least:
-            return scored, False
+            return scored, 0
         if len(strengths) > 2:
             change, last = strength / strengths[-2], len(strengths) == tuning.MOST_TRIAL_ROUNDS
             held_up = bool(strength > least and change > tuning.STEADY)
-            if last or change < tuning.FADING or (held_up and change < 1 / tuning.STEADY):
-                return scored, held_up
+            hopeless = change < (tuning.FADING if strength > least / 4 else 1 / tuning.STEADY)
+            if last or hopeless or (held_up and change < 1 / tuning.STEADY):
+                like = (scored.strengths[real:] > max(least, strength / 3)).sum() * held_up
+                return scored, int(np.clip(strong_components(scored.statistics) - real, 0, like))
         state = update_coordinates(scored)
 
 

@@ -68,26 +68,38 @@ def search_detail(
     if mask is not None:
         centre, diameter = _sphere_around(outline.grid, mask)
         limit = min(limit, round(tuning.POLISHING_CYCLES / diameter))
-    for band in _bands(kept, state, limit):
+    chosen = kept.sampled(tuning.PARTICLES_FOR_HOTSPOTS)
+    for band in _bands(kept, state, chosen, limit, masked=mask is not None):
         ends, searched = (band.shells[0], band.shells[-1]), band.shells[-1]
         if mask is None:
-            diameter, masks = tuning.FOCUS_DIAMETERS * outline.diameter, [r.mask for r in regions]
-            centres = find_hotspots(band.residuals(), band.shells, outline, masks)
-        else:  # which has been sorted to the state's limit
-            centres = [centre] * (ends[0] > state.max_shell)
-        for place in centres:
-            focus = Focus(outline.grid.box, tuple(place.tolist()), diameter, ends)
-            found = _sorted(replace(kept, data=band.cut_out(focus)), focus, state, mask, seed)
+            left = band.residuals()
+            foci = find_hotspots(left, band.shells, outline, [region.mask for region in regions])
+        else:
+            foci = [Focus(outline.grid.box, centre, diameter, ends)]
+        for focus in foci:
+            sort = partial(_sorted, focus=focus, dark=outline.dark, mask=mask, seed=seed)
+            if mask is None:  # what stood out in the sample must show there
+                sample = kept.particles[np.flatnonzero(chosen)], kept.rows[chosen]
+                found = sort(
+                    PreparedSet(left.derive(focused, focus=focus), *sample, focus.max_shell)
+                )
+            if mask is not None or (found and not chosen.all()):
+                found = sort(replace(kept, data=band.cut_out(focus), max_shell=focus.max_shell))
             new = [region for region in found if not _follows_a_motion(region, regions)]
             regions, used = regions + new, ends[1] if new else used
     return Detail(regions[len(known) :], searched, used)
 
 
-def _bands(kept: PreparedSet, state: ModelState, limit: int) -> Iterator[_Band]:
-    """The rest of the state's own band, and then octaves for as long as the mean has signal."""
-    engine, chosen = kept.data.engine, kept.sampled(tuning.PARTICLES_FOR_HOTSPOTS)
+def _bands(
+    kept: PreparedSet, state: ModelState, chosen: np.ndarray, limit: int, *, masked: bool
+) -> Iterator[_Band]:
+    """The rest of the state's own band, and then octaves for as long as the mean has signal.
+
+    The sample is the (n,) `chosen`.
+    """
+    engine = kept.data.engine
     first, last = state.outline.shell(tuning.SEARCH_CYCLES), state.max_shell
-    if last > first:
+    if last > first and not masked:  # a mask has been searched to the last
         yield _Band(
             range(first, last + 1),
             lambda: residuals(kept.subset(chosen).data, state[chosen], state.max_shell),
@@ -151,11 +163,10 @@ def _read_and_cut(
 
 
 def _sorted(
-    cut: PreparedSet, focus: Focus, whole: ModelState, mask: np.ndarray | None, seed: int
+    cut: PreparedSet, *, focus: Focus, dark: bool, mask: np.ndarray | None, seed: int
 ) -> list[Region]:
     """The regions with separate states. Any error of pose would pass for a motion here."""
-    cut = replace(cut, max_shell=focus.max_shell)
-    state = fit_consensus(cut.data, focus.blank_state(len(cut), whole.outline.dark))
+    state = fit_consensus(cut.data, focus.blank_state(len(cut), dark))
     if mask is not None:
         inside = Mask(mask, 1 / focus.width, tuple(-x / focus.width for x in focus.centre))
         state = replace(state, support=state.grid.mask_from_map(inside.on(focus.pixels)))
@@ -173,12 +184,12 @@ def _sorted(
     ]
 
 
-def _sphere_around(grid: Grid, mask: np.ndarray) -> tuple[np.ndarray, float]:
+def _sphere_around(grid: Grid, mask: np.ndarray) -> tuple[tuple[float, ...], float]:
     coarse = grid.mask_from_map(mask)
     places = grid.positions_of(coarse > 0.2 * coarse.max())
     centre = (places.min(1) + places.max(1)) / 2
     reach = np.linalg.norm(places.T - centre, axis=1).max() + grid.padding / grid.size
-    return centre, float(2 * reach)
+    return tuple(centre.tolist()), float(2 * reach)
 
 
 def _follows_a_motion(region: Region, known: Sequence[Region]) -> bool:

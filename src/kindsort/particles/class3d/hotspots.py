@@ -13,7 +13,7 @@ import numpy as np
 from kindsort.engine.device_arrays import namespace
 from kindsort.engine.held import HeldChunks
 from kindsort.particles.class3d import tuning
-from kindsort.particles.class3d.focus import band_images, image_size
+from kindsort.particles.class3d.focus import Focus, band_images, image_size
 from kindsort.particles.class3d.outline import Outline
 from kindsort.particles.class3d.regions import Mask
 from kindsort.particles.data.particle_set import row_ranges
@@ -25,46 +25,62 @@ from kindsort.particles.fourier.slices import Slices, separated
 log = logging.getLogger(__name__)
 
 _CYCLES = 8
-_SPOT, _SURROUND = 0.04, 0.12  # deviations of two Gaussians, in particle diameters
+# In particle diameters: deviations of the Gaussians that spots are sought with, and the diameter
+# that is cut out around each.
+_SPOTS, _FOCI = (0.035, 0.07), (0.3, 0.5)
+_SURROUND = 3  # times a spot's deviation
+_NEAR = 0.1  # of a blurred mask
 _PIXELS_AT_ONCE = 2**19
 
 
 def find_hotspots(
     residuals: HeldChunks, shells: range, outline: Outline, known: Sequence[Mask]
-) -> list[np.ndarray]:
-    """The x, y and z in box widths of each place that stands out in these Fourier shells, strongest
-    first. Places in and near the `known` masks are passed over."""
+) -> list[Focus]:
+    """The places that stand out in these Fourier shells, strongest first, apart from the `known`.
+
+    Each peak is blanked before the next is sought, since a strong one would hide it.
+    """
     grid = outline.grid.with_band(limit := min(outline.shell(_CYCLES), shells[-1]))
-    sums = residuals.sum(_power, grid=grid, shells=(shells[0], shells[-1]), limit=limit)
+    ends = shells[0], shells[-1]
+    sums = residuals.sum(_power, grid=grid, shells=ends, limit=limit)
     (spectrum,), (weights,) = separated(sums, 1, 1)
-    spot, surround = (
-        np.exp(-2 * (np.pi * width * outline.diameter * grid.frequency()) ** 2)
-        for width in (_SPOT, _SURROUND)
-    )
     # Directions that few images show would otherwise bring much noise.
     typical = (grid.shell_sums(weights) / grid.shell_sizes())[grid.shell()]
-    power = grid.inverse(spectrum * (spot - surround) / (weights + 0.3 * typical + 1e-9))
-    allowed = outline.envelope(grid) > 0.3
+    power = grid.inverse(spectrum / (weights + 0.3 * typical + 1e-9))
+    widths, molecule = np.multiply(_SPOTS, outline.diameter), outline.envelope(grid) > 0.3
+    explained = np.zeros(power.shape, bool)
     for mask in known:
-        allowed &= (
-            grid.blurred(grid.mask_from_map(mask.on(grid.size)), _SPOT * outline.diameter) < 0.1
-        )
-    if not allowed.any():
-        return []
-    # Errors of pose and of the map leave power all over the molecule, so that is the yardstick.
-    power -= np.median(power[allowed])
-    power /= 1.48 * np.median(np.abs(power[allowed])) + 1e-30
-    heights, places = power[allowed], grid.positions_of(allowed)
-    found: list[np.ndarray] = []
-    log.info(
-        "In shells %d to %d, the highest spot is at %.1f", shells[0], shells[-1], heights.max()
-    )
-    while len(found) < tuning.MOST_HOTSPOTS and heights.max() > tuning.HOTSPOT_ABOVE:
-        found.append(peak := places[:, heights.argmax()])
-        for copy in point_group(grid.symmetry) @ peak:
-            distances = np.linalg.norm(places.T - copy, axis=1)
-            heights[distances < tuning.FOCUS_DIAMETERS * outline.diameter * 0.7] = 0
+        explained |= grid.blurred(grid.mask_from_map(mask.on(grid.size)), widths[1]) > _NEAR
+    free = np.ones(power.shape, bool)
+    found: list[Focus] = []
+    while (
+        len(found) < tuning.MOST_HOTSPOTS and (left := free & molecule).sum() > molecule.sum() / 4
+    ):
+        heights = np.array([_heights(grid, power, free, left, width) for width in widths])
+        scale, peak = np.unravel_index(heights.argmax(), heights.shape)
+        centre, is_new = grid.positions_of(left)[:, peak], not explained[left][peak]
+        log.info("In shells %d to %d, a spot at %s is %.1f high", *ends, centre, heights.max())
+        if heights.max() < tuning.HOTSPOT_ABOVE:
+            break
+        if is_new:
+            diameter = _FOCI[scale] * outline.diameter
+            found.append(Focus(grid.box, tuple(centre.tolist()), diameter, ends))
+        for copy in point_group(grid.symmetry) @ centre:
+            squares = sum((x - at) ** 2 for x, at in zip(grid.positions(), copy, strict=True))
+            free &= squares > (_SURROUND * widths[scale]) ** 2
     return found
+
+
+def _heights(
+    grid: Grid, power: np.ndarray, free: np.ndarray, tested: np.ndarray, width: float
+) -> np.ndarray:
+    """Of the `tested` voxels above their `free` surroundings. Errors of pose and of the map leave
+    power all over the molecule, so the unit is the deviation over it."""
+    shown, wide = free.astype(np.float32), _SURROUND * width
+    surroundings = grid.blurred(power * shown, wide) / (grid.blurred(shown, wide) + 1e-9)
+    heights = grid.blurred((power - surroundings) * shown, width)[tested]
+    heights -= np.median(heights)
+    return heights / (1.48 * np.median(np.abs(heights)) + 1e-30)
 
 
 def _power(slices: Slices, *, grid: Grid, shells: tuple[int, int], limit: int) -> np.ndarray:

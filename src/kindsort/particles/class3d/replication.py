@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
+from kindsort.learn.mixture import SufficientStatistics
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.calibration import micrographs_of
 from kindsort.particles.class3d.chunks import PreparedSet
 from kindsort.particles.class3d.nuisance import eliminate
+from kindsort.particles.class3d.selection import judged
 from kindsort.particles.class3d.state import ModelState
 from kindsort.particles.class3d.terms import CONTRAST
 from kindsort.particles.class3d.updates import (
@@ -37,6 +39,8 @@ class _HeldOut(NamedTuple):
     errors: np.ndarray
     directions: np.ndarray
     """(p, q) how each goes with the coordinates that are being tested."""
+    statistics: list[SufficientStatistics]
+    """Along each."""
 
 
 def repeated_directions(
@@ -70,7 +74,10 @@ def _tested(prepared: PreparedSet, state: ModelState, used: np.ndarray) -> np.nd
     )
     signal = state.nuisances.information[CONTRAST]
     least = max(tuning.LEAST_REPEATED_STRENGTH, tuning.LEAST_SHARE_OF_SIGNAL * signal)
-    repeats = strengths > np.maximum(tuning.REPEATS_ABOVE * errors, least)
+    repeats = strengths > tuning.REPEATS_ABOVE * errors
+    for slight in np.flatnonzero(repeats & (strengths <= least)):
+        # The model's errors are slight in all particles, and a rare state is plain in a few.
+        repeats[slight] = all(judged(test.statistics[slight]).kind == "discrete" for test in tests)
     directions = np.vstack([test.directions[:q][repeats] for test in tests])
     return np.linalg.svd(directions)[2][: repeats.sum()]
 
@@ -101,10 +108,12 @@ def _held_out(
     scores = axes.T @ found.score
     # Under noise alone, each of these has a mean of zero. Their own scatter gives the error, so
     # that a handful of particles can never be enough.
-    excess = scores**2 - np.einsum("aj,abn,bj->jn", axes, found.precision, axes)
+    along = [found.along(axis[:, None] * np.sqrt(len(found))) for axis in axes.T]
+    excess = scores**2 - np.array([one.precision[0, 0] for one in along]) / len(found)
     ids = tested.particles.image_ids
     errors = np.array([np.linalg.norm(np.bincount(ids, row)) for row in excess])
-    return _HeldOut(strengths[::-1], errors[::-1], (scores @ their_state.coordinates.T)[::-1])
+    directions = scores @ their_state.coordinates.T
+    return _HeldOut(strengths[::-1], errors[::-1], directions[::-1], along[::-1])
 
 
 def _with_noise_measured(prepared: PreparedSet, state: ModelState, weak: np.ndarray) -> ModelState:

@@ -64,17 +64,17 @@ def sort_particles(
         else:
             found = components.find_components(prepared, state, None, working, seed)
         if mask is None:
-            found = components.with_weak_component(data, found, classes)
+            found = components.with_weak_components(data, found, classes)
         if components.may_be_imaging(prepared, found):
             state, warnings = with_imaging_as_background(prepared, state), (_IMAGING_VARIES,)
             found = components.find_components(prepared, state, None, working, seed)
             if mask is None:
-                found = components.with_weak_component(data, found, classes)
+                found = components.with_weak_components(data, found, classes)
         if mask is not None:
             state = update_coordinates(found.scored)
             state = state.with_mask(state.grid.mask_from_map(mask))
             found = components.find_components(prepared, state, lambda s: s.support, working, seed)
-            found = components.with_weak_component(data, found, classes)
+            found = components.with_weak_components(data, found, classes)
         found = components.replicated(prepared, found)
         if found.real and working < max_shell and components.signal_goes_on(found.scored.state):
             found = replace(found, scored=components.widened(data, found.scored, max_shell))

@@ -80,20 +80,20 @@ def select_model(scored: Scored, real_components: int) -> ModelSelection:
         log.info("Of %d places, %d move", len(found.places), len(moving))
         if moving:
             rest = [place for at, place in enumerate(found.places) if at not in moving]
-            states = judged(found.statistics(rest)) if rest else None
+            states = judged(found.statistics(rest), final=False) if rest else None
             return states if states and states.kind == "discrete" else moving[min(moving)]
-    return judged(statistics)
+    return judged(statistics, final=False)
 
 
-def judged(statistics: SufficientStatistics) -> ModelSelection:
-    """The verdict on statistics that vary beyond their noise."""
+def judged(statistics: SufficientStatistics, *, final: bool = True) -> ModelSelection:
+    """The verdict on statistics that vary beyond their noise, and that may not be `final`."""
     options = candidates(statistics)
     best = max(options, key=lambda option: option.bic)
     gaps = (f"{_named(option.mixture)} {best.bic - option.bic:.4f}" for option in options)
     log.info("BIC a particle short of the best: %s", ", ".join(gaps))
     mixture, undecided = best.mixture, ModelSelection("undecided", 1, options, TOO_WEAK)
     if not best.continuous:
-        found = distinct(Explanation(statistics, mixture, np.arange(len(mixture.means))))
+        found = distinct(Explanation(statistics, mixture, np.arange(len(mixture.means))), final=final)
         found = replace(found, states=_joined(statistics, mixture := found.mixture))
         if found.states.any():
             return ModelSelection("discrete", found.states.max() + 1, options, None, found)
@@ -109,15 +109,19 @@ def judged(statistics: SufficientStatistics) -> ModelSelection:
     return ModelSelection("continuous", 1, options, None, found)
 
 
-def distinct(found: Explanation) -> Explanation:
-    """With each class that has no particles clearly its own merged into its likeliest rival."""
+def distinct(found: Explanation, *, final: bool = True) -> Explanation:
+    """With each class that has no particles clearly its own merged into its likeliest rival.
+
+    A rare state is blurred until the volumes are refitted to it, so it is spared before the `final`
+    statistics.
+    """
     statistics, mixture, states = found.statistics, found.mixture, found.states
     while (k := len(mixture.means)) > 1:
         probabilities = mixture.probabilities(statistics)
         labels = probabilities.argmax(0)
         sizes = np.bincount(labels, minlength=k)
         sureness = np.bincount(labels, probabilities.max(0), k) / np.maximum(sizes, 1)
-        rare = mixture.weights < tuning.RARE_BELOW
+        rare = final & (mixture.weights < tuning.RARE_BELOW)
         margins = sureness - np.where(rare, tuning.RARE_DISTINCT_ABOVE, tuning.DISTINCT_ABOVE)
         margins[sizes < tuning.SMALLEST_CLASS] = -1
         if margins[worst := int(margins.argmin())] > 0:

@@ -136,15 +136,14 @@ VERIFYING_ROUNDS = 3
 # Fine detail.
 FINEST_SHELL = 96
 """The grid's memory grows with its cube."""
-PARTICLES_FOR_HOTSPOTS = 4000
+PARTICLES_FOR_HOTSPOTS = 6000
 """Enough to show any common difference that is strong enough to sort single images by."""
 NARROWEST_BAND, LEAST_SIGNAL_IN_BAND = 1.3, 20
 """A band is searched if it reaches this many times further, and if a fifth of the molecule's
 squared signal in it would put two states two deviations apart."""
-HOTSPOT_ABOVE, MOST_HOTSPOTS = 6, 3
-"""In deviations over the molecule, and for each band: each costs another reading of the images."""
-FOCUS_DIAMETERS = 0.3
-"""The part of the molecule's diameter that is cut out around one."""
+HOTSPOT_ABOVE, MOST_HOTSPOTS = 4.5, 3
+"""In deviations over the molecule, where noise seldom gives 4; and for each band. Each costs
+another reading of the images."""
 FOLLOWS_ABOVE = 0.25
 """The share of a state's variance that a known motion explains, if the state is part of it."""
 OCCURS_ABOVE = 0.15

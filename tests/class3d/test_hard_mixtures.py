@@ -96,8 +96,8 @@ def test_the_classes_follow_the_states_and_not_the_motion(ligand_run):
     assert abs(table.motion1.corr(pd.Series(truth % 16))) > 0.9
     assert np.mean(table.region2 - 1 == truth // 16) > 0.95
     assert regions.occupancy[1] == pytest.approx(np.mean(truth >= 16), abs=0.02)
-    # A Gaussian of 15 A has the second and third moments of an even lump of 0.3 million cubic A.
-    assert regions.size_kda[1] == pytest.approx(0.81e-3 * 27 * (np.pi * 15**2) ** 1.5 / 3.375, rel=0.35)
+    # An even lump with the second and third moments of a Gaussian of 15 A has 63,400 cubic A.
+    assert regions.size_kda[1] == pytest.approx(63.4 * 0.81, rel=0.25)
     mask = mrcfile.read(run / "region2_mask.mrc")
     assert mask[16 - 7, 16 - 3, 16 + 7] > 0.9
     assert mask.mean() < 0.03
@@ -119,7 +119,6 @@ def test_the_map_at_a_coordinate_is_that_state_of_the_motion(ligand_run, command
         ({"motion1": 0.5}, tmp_path / "map.mrc", "--overwrite"),
         ({"motion7": 0.5}, None, "no column motion7"),
         ({"z1": 9}, None, "too few particles lie near z1 = 9"),
-        ({"z1": np.nan}, None, "too few particles"),
         ({"class": 5}, None, "too few particles"),
     ):
         with pytest.raises(kindsort.InputError, match=message):

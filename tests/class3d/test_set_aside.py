@@ -110,6 +110,4 @@ def test_limits_and_a_majority_aside_are_warned_of(sorted_two):
     full = {"selection": ModelSelection("discrete", 100, [])}
     states = replace(sorted_two, sorting=replace(sorted_two.sorting.for_rows(rows), **full))
     assert not sorted_two.warnings
-    assert [text.split()[:2] for text in states.warnings] == [
-        *(["60%", "of"], ["100", "states"])
-    ]
+    assert [text.split()[:2] for text in states.warnings] == [*(["60%", "of"], ["100", "states"])]

@@ -99,7 +99,7 @@ def _bands(
     """
     engine = kept.data.engine
     first, last = state.outline.shell(tuning.SEARCH_CYCLES), state.max_shell
-    if last > first and not masked:  # a mask has been searched to the last
+    if last >= tuning.NARROWEST_BAND * first and not masked:  # a mask was searched to the last
         yield _Band(
             range(first, last + 1),
             lambda: residuals(kept.subset(chosen).data, state[chosen], state.max_shell),

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -75,11 +76,15 @@ def opposite_images(prepared: PreparedSet, maps: DirectMaps, lobes: int) -> np.n
 
 def _negative(scores: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Which of (n,) scores lie about minus a multiple of their `lengths`, not plus it or zero."""
-    joint, weights, clearness = _fitted_signs(scores, lengths, (1, 0, -1))
-    if min(weights[0], weights[2]) > _LEAST_SHARE and clearness > _CLEAR_ABOVE:
-        one_sided = (_fitted_signs(scores, lengths, (sign, 0))[0].sum(0) for sign in (1, -1))
-        if min(np.log(joint.sum(0) / other).sum() for other in one_sided) > _LEAST_LOG_ODDS:
-            return joint[2] > joint[0]
+    # An image with no such lobes scores exactly zero, which would make mere noise look two-sided.
+    if (shown := scores != 0).any():
+        fit = partial(_fitted_signs, scores[shown], lengths[shown])
+        joint, weights, clearness = fit((1, 0, -1))
+        if min(weights[0], weights[2]) > _LEAST_SHARE and clearness > _CLEAR_ABOVE:
+            one_sided = (fit((sign, 0))[0].sum(0) for sign in (1, -1))
+            if min(np.log(joint.sum(0) / other).sum() for other in one_sided) > _LEAST_LOG_ODDS:
+                shown[shown] = joint[2] > joint[0]
+                return shown
     products = scores * lengths
     return np.full(len(scores), products.sum() < -_DEVIATIONS * np.linalg.norm(products))
 

@@ -93,7 +93,9 @@ def judged(statistics: SufficientStatistics, *, final: bool = True) -> ModelSele
     log.info("BIC a particle short of the best: %s", ", ".join(gaps))
     mixture, undecided = best.mixture, ModelSelection("undecided", 1, options, TOO_WEAK)
     if not best.continuous:
-        found = distinct(Explanation(statistics, mixture, np.arange(len(mixture.means))), final=final)
+        found = distinct(
+            Explanation(statistics, mixture, np.arange(len(mixture.means))), final=final
+        )
         found = replace(found, states=_joined(statistics, mixture := found.mixture))
         if found.states.any():
             return ModelSelection("discrete", found.states.max() + 1, options, None, found)

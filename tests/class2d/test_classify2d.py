@@ -180,7 +180,9 @@ def test_resolution_of_blurred_images_is_not_that_of_the_mask(flat, noise, align
     images += np.random.default_rng(0).normal(0, 0.003, images.shape)
     views = classify2d(images, classes=1)
     assert (flat.angle_error(views.psi_degrees, stack.psi, views.classes) < 5) == aligned
-    assert views.resolutions_pixels[0] == pytest.approx(period, rel=0.25)
+    assert (
+        0.9 * period < views.resolutions_pixels[0] < 1.4 * period
+    )  # it may err on the coarse side
 
 
 @pytest.mark.parametrize(("blur", "classes"), [(0, 3), (2, 25)])

@@ -10,7 +10,7 @@ import numpy as np
 
 from kindsort.engine.device_arrays import namespace, on_host
 from kindsort.particles.class2d import search
-from kindsort.particles.class2d.basis import Basis
+from kindsort.particles.class2d.basis import Basis, power_of
 from kindsort.particles.class2d.matches import ClassMatches, References
 from kindsort.particles.class2d.prepare import Prepared
 
@@ -36,7 +36,11 @@ def probed(
     matches = search.match_fully(chunk._replace(spectra=chunk.spectra + probe), references)
     # At the matches that it had no part in, the probe's products are pure chance, and much the
     # same chance as at the new ones.
-    noise = (products(probe, matches) - products(probe, last)) / _PROBE_VARIANCE
+    followed = products(probe, matches) - products(probe, last)
+    # The probe is spread over the box, but the images' noise is faded towards its edges.
+    own = references.noise_variance * on_host(chunk.weights(basis).mean(0))
+    added = on_host(power_of(basis.expand(probe[:, : len(basis.disc)])).mean(0)) / basis.dof
+    noise = followed * (own @ basis.ring_mean) / (added @ basis.ring_mean + 1e-12)
     return noise, products(chunk.spectra, matches), len(phases)
 
 

@@ -16,27 +16,33 @@ _MOST_COMPARED = 24
 # Views of one molecule differ by up to twice the usual mismatch. Where that is tiny, they still
 # differ as much as thick ice makes them: a third in amplitude is a mismatch of 0.04.
 _TIMES_USUAL, _ABOVE_USUAL = 2.0, 0.045
+_THICK_ICE_GAIN = 1.5
 
 
-def are_unlike(means: np.ndarray, basis: Basis, weights: np.ndarray) -> np.ndarray:
-    """(k,) whether each of (k, d) averages shares no line with most of the others.
+def compared_with_most(
+    means: np.ndarray, basis: Basis, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(k,) whether each of (k, d) averages shares no line with most of the others; and whether it
+    would share none if it were stronger either, as a class of particles in thick ice would.
 
     `weights` are the classes' sizes, or zero for those that are neither judged nor compared with.
     """
-    unlike, judged = np.zeros(len(means), bool), np.flatnonzero(weights)
+    differ, judged = np.zeros((2, len(means)), bool), np.flatnonzero(weights)
     if len(judged) < 3:  # there is no majority
-        return unlike
+        return differ[0], differ[1]
     lines, weights = _central_lines(means[judged], basis), weights[judged]
     compared = np.argsort(-weights)[:_MOST_COMPARED]
-    mismatches = np.array(
-        [
-            _median(_mismatches(own, lines[compared]), weights[compared] * (compared != index))
-            for index, own in enumerate(lines)
-        ]
-    )
+
+    def mismatch(index: int, gain: float) -> float:
+        others = weights[compared] * (compared != index)
+        return _median(_mismatches(gain * lines[index], lines[compared]), others)
+
+    mismatches = np.array([mismatch(index, 1) for index in range(len(lines))])
     usual = _median(mismatches, weights)
-    unlike[judged] = mismatches > max(_TIMES_USUAL * usual, usual + _ABOVE_USUAL)
-    return unlike
+    limit = max(_TIMES_USUAL * usual, usual + _ABOVE_USUAL)
+    for index in np.flatnonzero(mismatches > limit).tolist():
+        differ[:, judged[index]] = True, mismatch(index, _THICK_ICE_GAIN) > limit
+    return differ[0], differ[1]
 
 
 def _central_lines(means: np.ndarray, basis: Basis) -> np.ndarray:

@@ -28,7 +28,9 @@ _POSE_COST = 12.0  # about what naming a class and a pose takes off the log odds
 # An image in a good class is searched again if its odds are lower, or its slope is larger by
 # itself and in its standard errors. The others would be kept whatever that found.
 _SURE_LOG_ODDS, _LOPSIDED, _LOPSIDED_ERRORS = 3.0, 0.5, 3.0
-_LOPSIDED_COST = 5.0  # in log odds: few images are lopsided, and they could be so in many ways
+# In log odds. Few images are lopsided, they could be so in many ways, and the slopes of whole
+# particles have a longer tail than a Gaussian's.
+_LOPSIDED_COST = 9.0
 _LEAST_DEVIATION = 0.1  # the ice alone makes contrasts and slopes vary by this much
 _WEIGHED_CANDIDATES = 3
 
@@ -44,8 +46,6 @@ class GoodFits(NamedTuple):
     contrasts: np.ndarray
     slopes: np.ndarray
     """The relative change of contrast over one radius: large if one side is missing or covered."""
-    unlike_log_odds: np.ndarray
-    """For the image's own class against the good ones, if that class shows something else."""
 
 
 def fits_of(
@@ -54,8 +54,8 @@ def fits_of(
     """Given the images' refined `matches` to all classes."""
     own, found = matches.best(1), Assignments.of(matches)
     best, numbers = ClassMatches(*map(np.array, own)), _weighed(chunk, own, references)
-    scores = own.scores[:, 0].copy()
     log_odds, contrasts, slopes, errors = numbers
+    scores = own.scores[:, 0].copy()
     # A badly centred particle may have found a false match, which is lopsided too.
     even = slopes < np.maximum(_LOPSIDED, _LOPSIDED_ERRORS * errors)
     sure = verdict.good[found.classes] & (log_odds > _SURE_LOG_ODDS) & even
@@ -71,8 +71,9 @@ def fits_of(
     # One that has moved to another class has no rival there.
     stayed = best.classes[:, 0] == found.classes
     moved = Assignments.of(best)._replace(probabilities=np.where(stayed, found.probabilities, 1))
-    unlike = np.where(verdict.unlike[found.classes], own.scores[:, 0] - scores, -np.inf)
-    return GoodFits(found, moved, log_odds, contrasts, slopes, unlike)
+    # A class of something else explains its members in a way that noise does not.
+    log_odds -= verdict.unlike[found.classes] * np.maximum(own.scores[:, 0] - scores, 0)
+    return GoodFits(found, moved, log_odds, contrasts, slopes)
 
 
 def _searched_again(
@@ -175,13 +176,8 @@ class Screen:
     def _probabilities(self, fits: GoodFits) -> np.ndarray:
         contrast = (fits.contrasts - self.contrast[0]) / self.contrast[1]
         slope = np.maximum(fits.slopes - self.slope[0], 0) / self.slope[1]
-        # Noise, a broken particle and another kind of thing are three rival explanations.
-        rivals = (
-            contrast**2 / 2 - fits.log_odds,
-            slope**2 / 2 - _LOPSIDED_COST,
-            fits.unlike_log_odds,
-        )
-        log_odds = -logsumexp(rivals, 0)
+        # Noise and a broken particle are rival explanations, so their doubts do not add up.
+        log_odds = -np.logaddexp(contrast**2 / 2 - fits.log_odds, slope**2 / 2 - _LOPSIDED_COST)
         in_good = self.verdict.good[fits.own.classes]
         return expit(log_odds + np.where(in_good, self.log_odds_in_good, _LOG_ODDS_ELSEWHERE))
 

@@ -6,16 +6,17 @@ import numpy as np
 from scipy import ndimage
 
 from kindsort.particles.class2d.basis import Basis
-from kindsort.particles.class2d.common_lines import are_unlike
+from kindsort.particles.class2d.common_lines import compared_with_most
 from kindsort.particles.class2d.sums import ClassSums, both_halves
 from kindsort.particles.data.geometry import distance_from_centre, soft_edge
 
 GOOD_BITS = 4.0
 _HIGHEST_SYMMETRY = 16
+_BLUR_REACH = 1.3  # deviations, at which a blurred step of ten times the noise falls to the noise
 
 
 class Verdict(NamedTuple):
-    """On each of k classes. One that is neither shows no more than noise would."""
+    """On each of k classes. One that is neither is too faint to tell."""
 
     good: np.ndarray
     """It shows a view of the molecule."""
@@ -59,8 +60,8 @@ def verdict_on(halves: ClassSums, basis: Basis, scores: np.ndarray) -> Verdict:
     """A good class is clearly more than noise, and like the others that are."""
     clear = scores >= GOOD_BITS
     means = both_halves(halves.images) / (both_halves(halves.weights) + 1e-9)
-    unlike = are_unlike(means, basis, both_halves(halves.counts) * clear)
-    return Verdict(clear & ~unlike, unlike)
+    differ, unlike = compared_with_most(means, basis, both_halves(halves.counts) * clear)
+    return Verdict(clear & ~differ, unlike)
 
 
 def angular_spectra(halves: ClassSums, basis: Basis) -> np.ndarray:
@@ -105,7 +106,7 @@ def resolutions_pixels(correlations: np.ndarray, box: int, radius_pixels: float)
     Both halves were aligned to one reference, so their noise correlates a little, and a lower
     threshold would count it. A running median keeps a zero of the CTF, or of the particle's own
     transform, from ending the curve, and unlike a mean does not carry it past its end. The mask
-    does, by the width of its transform, which is taken off.
+    does, by the blur of its transform, which is taken off.
     """
     width = 2 * round(box / radius_pixels / 2) + 3
     curves = ndimage.median_filter(correlations, (1, width), mode="nearest")[:, 1:] - 0.5
@@ -114,5 +115,6 @@ def resolutions_pixels(correlations: np.ndarray, box: int, radius_pixels: float)
     before, after = curves[rows, below - 1], np.minimum(curves[rows, below], 0)
     shells = below + before / np.maximum(before - after, 1e-9)
     mask = correlation_mask(box, radius_pixels)
-    shells -= box / (2 * np.pi) * np.linalg.norm(np.diff(mask)) / np.linalg.norm(mask)
+    blur = box / (2 * np.pi) * np.linalg.norm(np.diff(mask)) / np.linalg.norm(mask)
+    shells -= _BLUR_REACH * blur
     return np.where(below > 0, box / np.maximum(shells, 1), np.nan)

@@ -28,10 +28,9 @@ _POSE_COST = 12.0  # about what naming a class and a pose takes off the log odds
 # An image in a good class is searched again if its odds are lower, or its slope is larger by
 # itself and in its standard errors. The others would be kept whatever that found.
 _SURE_LOG_ODDS, _LOPSIDED, _LOPSIDED_ERRORS = 3.0, 0.5, 3.0
-# In log odds. Few images are lopsided, they could be so in many ways, and the slopes of whole
-# particles have a longer tail than a Gaussian's.
-_LOPSIDED_COST = 9.0
-_LEAST_DEVIATION = 0.1  # the ice alone makes contrasts and slopes vary by this much
+_LOPSIDED_COST = 5.0  # in log odds: few images are lopsided, and they could be so in many ways
+# Of contrasts and of slopes: ice and defocus alone make those of whole particles vary by this much.
+_LEAST_DEVIATIONS = 0.1, 0.14
 _WEIGHED_CANDIDATES = 3
 
 
@@ -152,8 +151,8 @@ class Screen:
     def learned(cls, fits: GoodFits, verdict: Verdict) -> Self:
         members = verdict.good[fits.own.classes]
         contrast, slope = (
-            _median_and_deviation(values[members] if members.any() else values)
-            for values in (fits.contrasts, fits.slopes)
+            _median_and_deviation(values[members] if members.any() else values, least)
+            for values, least in zip((fits.contrasts, fits.slopes), _LEAST_DEVIATIONS, strict=True)
         )
         # In a faint set, many particles look like noise by chance. A log likelihood ratio's
         # variance is twice its mean, so this keeps all but one in a hundred of them.
@@ -189,6 +188,6 @@ def joined_fits(parts: list[GoodFits]) -> GoodFits:
     )
 
 
-def _median_and_deviation(values: np.ndarray) -> tuple[float, float]:
+def _median_and_deviation(values: np.ndarray, least: float) -> tuple[float, float]:
     median = float(np.median(values))
-    return median, max(1.4826 * float(np.median(np.abs(values - median))), _LEAST_DEVIATION)
+    return median, max(1.4826 * float(np.median(np.abs(values - median))), least)

@@ -145,6 +145,6 @@ def main(folder, seeds, spoil):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[40, 41, 42, 43, 44])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[80, 81, 82, 83])
     parser.add_argument("--spoil", choices=("hot", "beads", "phases"))
     main(**vars(parser.parse_args()))

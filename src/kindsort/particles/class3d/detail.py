@@ -25,7 +25,13 @@ from kindsort.particles.class3d.refining import at_fitted_poses
 from kindsort.particles.class3d.regions import Mask, Region, find_regions
 from kindsort.particles.class3d.state import ModelState
 from kindsort.particles.class3d.terms import TERM_ROWS
-from kindsort.particles.class3d.updates import fit_consensus, residuals, scoring_volumes
+from kindsort.particles.class3d.updates import (
+    fit_consensus,
+    residuals,
+    score,
+    scoring_volumes,
+    update_volumes,
+)
 from kindsort.particles.data.particle_set import ParticleSet, row_ranges
 from kindsort.particles.fourier.grid import Grid
 
@@ -120,8 +126,11 @@ def _bands(
         with engine.using(bytes_per_call=call_bytes, shared_bytes=shared_bytes):
             sample = prepared(engine, particles[np.flatnonzero(chosen)], top).data
             band = replace(model.band, weights=(np.arange(top + 1) > last) * 1.0)
-            nuisances = replace(model.nuisances, refined=state.nuisances.refined)
-            model = fit_consensus(sample, replace(model, band=band, nuisances=nuisances))
+            nuisances = state.nuisances.remaining(model.count)
+            model = update_volumes(sample, replace(model, band=band, nuisances=nuisances))[0]
+            scored = score(sample, model)
+            nuisances = scored.state.nuisances.updated(scored.slopes, model.coordinates)
+            model = replace(model, nuisances=nuisances)
             yield _Band(
                 range(last + 1, top + 1),
                 partial(residuals, sample, model, top),

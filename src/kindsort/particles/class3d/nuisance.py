@@ -62,6 +62,12 @@ class Nuisances:
         """Root mean square, where it can be told."""
         return None if self.refined else float(np.degrees(np.sqrt(self.variances[ROTATION].sum())))
 
+    def remaining(self, count: int) -> Self:
+        """For `count` particles that are at the fitted poses, with the errors that those leave."""
+        variances = 1 / (1 / self.variances[:_T] + self.information)
+        variances[CONTRAST] = self.variances[CONTRAST]
+        return replace(self, values=np.zeros((_T, count)), variances=variances)
+
     def with_background(self, coordinates: np.ndarray) -> Self:
         """With (f, n) more nuisances of unit variance."""
         variances = np.append(self.variances, np.ones(len(coordinates)))

@@ -88,7 +88,8 @@ def _in_classes(
         confidence = posterior.probabilities.max(0).mean()
         log.info("Polished to shell %d: expected error %.4f", state.max_shell, 1 - confidence)
         learning = len(data) < tuning.SMALL_SET and 1 - confidence > 10 * tuning.SETTLED
-        if not learning and confidence - before.max(0).mean() < tuning.SETTLED:
+        settled = not learning and confidence - before.max(0).mean() < tuning.SETTLED
+        if settled or before.sum(1).min() > tuning.LARGE_CLASS:
             break
     return scored, Explanation(statistics, mixture, found.states)
 

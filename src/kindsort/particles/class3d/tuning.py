@@ -138,8 +138,8 @@ FINEST_SHELL = 96
 """The grid's memory grows with its cube."""
 PARTICLES_FOR_HOTSPOTS = 6000
 """Enough to show any common difference that is strong enough to sort single images by."""
-NARROWEST_BAND, LEAST_SIGNAL_IN_BAND = 1.3, 20
-"""A band is searched if it reaches this many times further, and if a fifth of the molecule's
+NARROWEST_BAND, LEAST_SIGNAL_IN_BAND = 1.3, 40
+"""A band is searched if it reaches this many times further, and if a tenth of the molecule's
 squared signal in it would put two states two deviations apart."""
 HOTSPOT_ABOVE, MOST_HOTSPOTS = 4.5, 3
 """In deviations over the molecule, where noise seldom gives 4; and for each band. Each costs
@@ -155,6 +155,8 @@ MOST_POLISHES, SETTLED = 5, 0.003
 PATH_SETTLED, LONG_PATH = 0.1, 90
 """Or when a path grows by less than this share, or is so many deviations of the noise long that a
 particle's place on it is known to about a percent."""
+LARGE_CLASS = 800
+"""If every class has this many particles, one round gives all that further ones would."""
 SMALL_SET = 2000
 """With fewer particles rounds are cheap, and go on helping after the expected error is steady."""
 NOISE_AS_MODELLED = 0.97

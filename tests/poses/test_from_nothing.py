@@ -82,6 +82,7 @@ def test_bare_picks_give_the_true_poses_in_some_frame_and_hand(made, picks, tmp_
     findings = json.loads((tmp_path / "run/run.json").read_text())["found"]
     assert findings["pose_search"]["agreeing_starts"] >= 2
     assert any("hand is arbitrary" in warning for warning in findings["warnings"])
+    assert "Viewing directions" in states.report.read_text(encoding="utf-8")
     kindsort.select(tmp_path / "run", picks.with_name("own.star"))
     assert kindsort.read_particles(picks.with_name("own.star")).angles_degrees is None
 

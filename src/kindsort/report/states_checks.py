@@ -29,16 +29,20 @@ def summary(states: States) -> str:
 
 def check_charts(states: States) -> list[tuple[Chart, str]]:
     """Each with its caption."""
-    if len(states.maps) == 1:
-        return []
     rows, symmetry = states.sorted_rows, states.sorting.grid.symmetry
     labels, figures = states.sorting.labels[rows], []
+
+    def views(advice: str) -> tuple[Chart, str]:
+        points = scatter(labels, *folded_views(states.particles[rows], symmetry))
+        folded = f", folded by {symmetry}" * (symmetry != "C1")
+        figure = chart(points, "Rot (degrees)", "Tilt (degrees)", legend=LEGEND)
+        return figure, f"Viewing directions{folded}. {advice}"
+
+    if not labels.any():  # there is no split to check
+        return [views("Wide gaps smear the map.")] if states.pose_search else []
     for influence in states.associations.influences:
         if influence.name == "view":
-            points = scatter(labels, *folded_views(states.particles[rows], symmetry))
-            figure = chart(points, "Rot (degrees)", "Tilt (degrees)", legend=LEGEND)
-            folded = f", folded by {symmetry}" * (symmetry != "C1")
-            figures.append((figure, f"Viewing directions{folded}. The colours should be mixed."))
+            figures.append(views("The colours should be mixed."))
         elif influence.values is not None:
             caption = f"By {influence.name}, in bins of equal count. The lines should be flat."
             figures.append((_lines(labels, influence.values, _AXES[influence.name]), caption))

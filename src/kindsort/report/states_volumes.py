@@ -82,8 +82,10 @@ def viewer_data(smoothed: Smoothed, spot: list[int]) -> dict[str, Any]:
         codes = np.rint((cube - low) / step).astype(np.uint8)
         return {"low": low, "step": step, "bytes": base64.b64encode(codes.tobytes()).decode()}
 
+    owners = [number for number, one in enumerate(states.molecules or [states]) for _ in one.maps]
     classes = [
-        packed(grid.from_map(volume)) | {"count": int(n), "noise": noise, "colour": colour(index)}
+        packed(grid.from_map(volume))
+        | {"count": int(n), "noise": noise, "colour": colour(index), "molecule": owners[index]}
         for index, (volume, n, noise) in enumerate(
             zip(smoothed.maps, states.sizes, smoothed.noise.tolist(), strict=True)
         )

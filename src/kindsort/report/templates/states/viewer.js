@@ -47,7 +47,9 @@
       meshes = [surface(mean.map((value, at) => value + place * change[at]), threshold, () => [...GREY, 1])];
       caption = `Percentile ${percentiles[step]} (z${+part("what").value + 1} = ${place.toFixed(1)})`;
     } else {
-      const own = classes[step], others = classes.filter((one, index) => one !== own && (against === "rest" || against === `${index}`));
+      // Another molecule lies in a frame of its own, and cannot be compared.
+      const own = classes[step], others = classes.filter((one, index) =>
+        one !== own && one.molecule === own.molecule && (against === "rest" || against === `${index}`));
       const colour = [1, 3, 5].map(at => 70 + 0.72 * parseInt(own.colour.slice(at, at + 2), 16));
       unpacked(own);
       meshes = others.length ? compared(own, meanOf(others), threshold) : [surface(own.volume, threshold, () => [...colour, 1])];

@@ -7,6 +7,7 @@ import numpy as np
 
 from kindsort.engine import Engine
 from kindsort.particles.class3d import schedule
+from kindsort.particles.class3d.chunks import PreparedSet
 from kindsort.particles.class3d.consensus import Consensus, find_consensus
 from kindsort.particles.class3d.expansion import (
     expanded,
@@ -23,6 +24,7 @@ from kindsort.particles.class3d.result import Screening, States
 from kindsort.particles.class3d.screening import Screened, screen
 from kindsort.particles.class3d.settings import Settings3D, searches
 from kindsort.particles.class3d.sorting import Sorting
+from kindsort.particles.class3d.state import ModelState
 from kindsort.particles.class3d.strays import with_strays
 from kindsort.particles.data.particle_set import ParticleSet
 
@@ -71,26 +73,30 @@ def classify(
         with engine.stage("Expanding by the symmetry", 4):
             kept, state = expanded_consensus(kept, state, sites)
         particles, screening = expanded(particles, sites), expanded_screening(screening, len(sites))
-    outline = state.outline
+    outline, one_part = state.outline, consensus.misfits.one_part
     doubt, classes = screened.doubt, settings.classes or (1 if screened.doubt else None)
     del screened
-    if published:
-        from kindsort.particles.class3d import bootstrap
 
-        settings = replace(settings, classes=classes)
-        sorting = bootstrap.sort_particles(kept, state, settings, asked, mask)
-    else:
-        sorting = schedule.sort_particles(
+    def sort(kept: PreparedSet, state: ModelState) -> Sorting:
+        if published:
+            from kindsort.particles.class3d import bootstrap
+
+            forced = replace(settings, classes=classes)
+            return bootstrap.sort_particles(kept, state, forced, asked, mask)
+        return schedule.sort_particles(
             kept,
             state,
             fixed_shell=fixed_shell,
             classes=classes,
             mask=mask,
             seed=settings.seed,
-            one_part=consensus.misfits.one_part,
+            one_part=one_part,
         )
+
     if search and not doubt:
-        kept, sorting, screening = without_fragments(kept, state, sorting, screening)
+        kept, sorting, screening = without_fragments(kept, state, screening, sort)
+    else:
+        sorting = sort(kept, state)
     if doubt:
         selection = replace(sorting.selection, kind="undecided", doubt=doubt)
         sorting = replace(sorting, selection=selection)

@@ -1,12 +1,11 @@
 """Scores the lines of cases, and the structural changes that are named.
 
-    python benchmarks/cases.py taichung TAICHUNG_CASES_FOLDER shipped
-    python benchmarks/cases.py passau PASSAU_FOLDER MODEL
-    python benchmarks/cases.py mosaics PASSAU_FOLDER MODEL
-    python benchmarks/cases.py rearranged FOLDER MODEL
+    python benchmarks/cases.py passau PASSAU_FOLDER
+    python benchmarks/cases.py mosaics PASSAU_FOLDER
+    python benchmarks/cases.py rearranged FOLDER
 
-MODEL must not have seen the Passau cases that have a spread. The cases that are set aside are
-scored, or with --tuning the others. `rearranged` takes a folder of cases with a truth.csv of
+The cases kept for testing are scored, or with --part others. Taichung's are scored by spreads.py.
+`rearranged` takes a folder of cases with a truth.csv of
 `case`, `change` and `chromosomes`; the changes `sham` and `none` are normal.
 """
 
@@ -16,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from spreads_truth import is_set_aside, read_boxes
+from spreads_truth import passau_parts
 
 import kindsort
 from kindsort.chromosomes.cases.clones import Case, pool
@@ -48,7 +47,7 @@ def lines_of(case: Case) -> set[str]:
 
 
 def tell(what: str, hits: list[bool]) -> None:
-    if hits:
+    if len(hits):
         print(f"{what}: {sum(hits)} of {len(hits)} ({np.mean(hits):.1%})")
 
 
@@ -67,14 +66,14 @@ def like_spreads(groups: dict[tuple[str, str], list[Cell]]) -> None:
             print(f"  {truth} read as {case.karyotype}: {'; '.join(case.reasons)}")
 
 
-def taichung(folder: Path, model, wanted) -> None:
+def taichung_cases(cells: list[tuple[dict[str, str], Cell]]) -> None:
+    """Each cell comes with its row of cells.csv."""
     groups, members = defaultdict(list), defaultdict(list)
-    for path, (row, _, _) in read_boxes(folder).items():
-        if wanted(row["case"]):
-            members[row["case"]].append((row, cell := cell_of(path, model)))
-            # Some cells listed as structural have only lost an X.
-            if row["karyotype"] and (row["finding"] != "structural" or row["chromosomes"] == "X"):
-                groups[row["case"], row["karyotype"]].append(cell)
+    for row, cell in cells:
+        members[row["case"]].append((row, cell))
+        # Some cells listed as structural have only lost an X.
+        if row["karyotype"] and (row["finding"] != "structural" or row["chromosomes"] == "X"):
+            groups[row["case"], row["karyotype"]].append(cell)
     like_spreads(groups)
     normal = [
         case_of([cell for _, cell in own])
@@ -98,13 +97,13 @@ def taichung(folder: Path, model, wanted) -> None:
     tell("  changed cells alone", in_cells)
 
 
-def passau_cells(folder: Path, wanted) -> dict[str, tuple[str, list[Path], np.ndarray]]:
-    """Each cell's case, pictures and classes, for the wanted cases among those with a spread."""
+def passau_cells(folder: Path, part: str) -> dict[str, tuple[str, list[Path], np.ndarray]]:
+    """Each cell's case, pictures and classes, for the cases of one part."""
     table = read_table(folder / "labels.csv", ["image", "cell", "case", "label"])
-    unseen = {path.name.split(".")[0] for path in (folder / "spreads").iterdir()}
+    parts = passau_parts(folder)
     classes, rows = read_classes(table), defaultdict(list)
     for row, (cell, case) in enumerate(zip(table["cell"], table["case"], strict=True)):
-        if case in unseen and wanted(case):
+        if parts[case] == part:
             rows[cell].append(row)
     return {
         cell: (table["case"][own[0]], [folder / table["image"][row] for row in own], classes[own])
@@ -112,25 +111,23 @@ def passau_cells(folder: Path, wanted) -> dict[str, tuple[str, list[Path], np.nd
     }
 
 
-def passau(folder: Path, model, wanted) -> None:
-    """A case's spreads; and, as few cases have two, its cells as single chromosomes."""
-    spreads, singles = defaultdict(list), defaultdict(list)
-    for name, (case, paths, classes) in passau_cells(folder, wanted).items():
-        singles[case, iscn(classes)].append(cell_of(paths[0].parent, model))
-        if (path := folder / "spreads" / f"{name}.tiff").exists():
-            spreads[case, iscn(classes)].append(cell_of(path, model))
-    for what, groups in (("Spreads", spreads), ("Single chromosomes", singles)):
-        print(what)
-        like_spreads(groups)
-        tell("Structure named, cells", [bool(c.structure) for own in groups.values() for c in own])
+def passau(folder: Path, model, part: str) -> None:
+    """Cells as single chromosomes, since no case has two spreads."""
+    groups = defaultdict(list)
+    for case, paths, classes in passau_cells(folder, part).values():
+        groups[case, iscn(classes)].append(cell_of(paths[0].parent, model))
+    like_spreads(groups)
+    cells = [(truth, cell) for (_, truth), own in groups.items() for cell in own]
+    tell("Structure named, cells", [bool(cell.structure) for _, cell in cells])
+    tell("Normal cells flagged", [cell.needs_review for truth, cell in cells if truth in NORMAL])
 
 
-def mosaics(folder: Path, model, wanted) -> None:
+def mosaics(folder: Path, model, part: str) -> None:
     """Cases of normal cells of one sex, some with a stray loss, and the same with a clone."""
     rng = np.random.default_rng(0)
     normal = [
         ([read_grey(path) for path in paths], classes)
-        for _, paths, classes in passau_cells(folder, wanted).values()
+        for _, paths, classes in passau_cells(folder, part).values()
         if iscn(classes) in NORMAL
     ]
 
@@ -185,16 +182,14 @@ def rearranged(folder: Path, model, _) -> None:
 
 
 def main() -> None:
-    sets = {each.__name__: each for each in (taichung, passau, mosaics, rearranged)}
+    sets = {each.__name__: each for each in (passau, mosaics, rearranged)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=sets)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("model")
-    parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--part", choices=("train", "tune", "test"), default="test")
     given = parser.parse_args()
-    sets[given.name](
-        given.folder, load_model(given.model), lambda c: is_set_aside(c) != given.tuning
-    )
+    sets[given.name](given.folder, load_model(given.model), given.part)
 
 
 if __name__ == "__main__":

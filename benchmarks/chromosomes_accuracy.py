@@ -1,9 +1,10 @@
-"""Cross-validated errors on the Passau, BioImLab and Copenhagen chromosomes.
+"""Errors on the Passau, BioImLab and Copenhagen chromosomes.
 
-    python benchmarks/chromosomes_accuracy.py DATA [passau] [bioimlab] [copenhagen]
+    python benchmarks/chromosomes_accuracy.py DATA [passau] [left_out] [bioimlab] [copenhagen]
 
-DATA holds a folder for each set. Every figure is given for all cases, and for the two fifths of
-them that were set aside before any setting was chosen.
+DATA holds a folder for each set. `passau` is the shipped model on the cases kept for testing.
+`left_out` is its G classifier on BioImLab, a laboratory and a stain that it has not seen. The last
+two are cross-validated, and also given for the two fifths of the cases that chose no setting.
 """
 
 import argparse
@@ -11,14 +12,19 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+from spreads_truth import passau_parts
 
 import kindsort
 from kindsort.chromosomes.classes import GROUP_OF
+from kindsort.chromosomes.classifying.classifier import ChromosomeModel
 from kindsort.chromosomes.classifying.denver import DenverClassifier
-from kindsort.chromosomes.classifying.evaluation import Predictions
+from kindsort.chromosomes.classifying.evaluation import Predictions, predict_cell
 from kindsort.chromosomes.classifying.examples import folds
+from kindsort.chromosomes.io.labelled import read_examples
+from kindsort.chromosomes.io.model_file import load_model
 from kindsort.chromosomes.measuring.bands import learn_patterns
 from kindsort.chromosomes.measuring.centromere import ROW_PLACES
+from kindsort.engine import Engine
 from kindsort.learn import RBFNetwork
 
 STEPS = {"=": 0} | dict(zip("ABCDEabcdef", (1, 2, 3, 4, 5, -1, -2, -3, -4, -5, -6), strict=True))
@@ -28,8 +34,20 @@ def set_aside(case):
     return zlib.crc32(str(case).encode()) % 5 < 2
 
 
-def pictures(folder, seed, threads):
-    result = kindsort.evaluate_chromosomes(folder, seed=seed, threads=threads)
+def passau(data, seed, threads):
+    with Engine(threads) as engine:
+        cells, parts = read_examples(data / "passau", engine, seed), passau_parts(data / "passau")
+    tested = [cell for cell in cells.by_cell() if parts[cell.cases[0]] == "test"]
+    return [Predictions.join([predict_cell(cell, load_model()) for cell in tested]).figures()]
+
+
+def left_out(data, seed, threads):
+    options = {"model": ChromosomeModel({"G": load_model().bandings["G"]}), "seed": seed}
+    return [kindsort.evaluate_chromosomes(data / "bioimlab", threads=threads, **options).figures()]
+
+
+def bioimlab(data, seed, threads):
+    result = kindsort.evaluate_chromosomes(data / "bioimlab", seed=seed, threads=threads)
     pairs = zip(result.cells, result.cases, strict=True)
     return result.figures(), Predictions.join(
         [cell for cell, case in pairs if set_aside(case)]
@@ -51,9 +69,9 @@ def read_copenhagen(folder):
     return cells, labels - 1, table, np.stack([np.divide(bands, 3), marks], axis=2)
 
 
-def copenhagen(folder, seed, _):
+def copenhagen(data, seed, _):
     """The set holds profiles, not pictures, so it enters the classifier after the measuring."""
-    cells, classes, table, strips = read_copenhagen(folder)
+    cells, classes, table, strips = read_copenhagen(data / "copenhagen")
     rng = np.random.default_rng(seed)
     fold = folds(cells, 5, rng)
     groups, answers = np.empty_like(classes), np.empty_like(classes)
@@ -77,7 +95,7 @@ def copenhagen(folder, seed, _):
 
 
 def main():
-    sets = {"passau": pictures, "bioimlab": pictures, "copenhagen": copenhagen}
+    sets = {each.__name__: each for each in (passau, left_out, bioimlab, copenhagen)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", default=list(sets))
@@ -85,8 +103,8 @@ def main():
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     for name in options.sets:
-        columns = list(sets[name](options.data / name, options.seed, options.threads))
-        print(f"{name:<46}{'all cases':>24}{'cases set aside':>24}")
+        columns = list(sets[name](options.data, options.seed, options.threads))
+        print(name)
         for figure in columns[0]:
             shown = (f"{n / of:.2%} ({n}/{of})" for n, of in (each[figure] for each in columns))
             print(f"  {figure:<44}" + "".join(f"{text:>24}" for text in shown))

@@ -13,8 +13,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import pandas as pd
-
 import kindsort
 
 HERE = Path(__file__).parent
@@ -26,19 +24,6 @@ def large_sets(work):
         if not (folder := work / f"large-{count}").exists():
             kindsort.simulate(folder, particles=count, box=128, snr=0.02, seed=3)
         yield folder
-
-
-def model_without_spreads(passau, model):
-    """A chromosome model that has seen no case with a spread."""
-    if not model.exists():
-        labels = pd.read_csv(passau / "labels.csv", dtype=str)
-        spread = labels.cell.isin([path.stem for path in (passau / "spreads").iterdir()])
-        labels = labels[~labels.case.isin(labels.case[spread])]
-        labels["image"] = [passau.absolute() / name for name in labels.image]
-        model.parent.mkdir(parents=True, exist_ok=True)
-        labels.to_csv(table := model.with_suffix(".csv"), index=False)
-        kindsort.train_chromosomes(table, model)
-    return model
 
 
 def benchmarks(work, cases, data, scratch):
@@ -69,19 +54,14 @@ def benchmarks(work, cases, data, scratch):
     yield "chromosomes_accuracy", real("chromosomes")
     for part in ("cells", "training"):
         yield "chromosomes_speed", real("chromosomes/passau"), part
-    passau, model, truth = real("chromosomes/passau"), work / "no_spreads.npz", work / "truth"
+    passau, truth = real("chromosomes/passau"), work / "truth"
     yield "spreads_truth", passau, truth
-
-    def unseen():
-        return [model_without_spreads(folder, model) for folder in passau()]
-
     for altered in ([], ["--alter"]):
-        yield "spreads", "passau", passau, unseen, "--truth", truth, *altered
-    yield "spreads", "taichung", real("chromosomes/taichung"), unseen
-    yield "cases", "taichung", real("chromosomes/taichung_cases"), "shipped"
+        yield "spreads", "passau", passau, "--truth", truth, *altered
+    yield "spreads", "taichung", real("chromosomes/taichung_cases")
     for name in ("passau", "mosaics"):
-        yield "cases", name, passau, unseen
-    yield "cases", "rearranged", real("chromosomes/rearranged"), unseen
+        yield "cases", name, passau
+    yield "cases", "rearranged", real("chromosomes/rearranged")
     yield ("star_speed",)
     for command in ("classify3d", "classify2d"):
         for part in ("memory", "dask"):

@@ -1,33 +1,41 @@
 """Scores karyotyping on whole spreads.
 
-    python benchmarks/spreads.py passau PASSAU_FOLDER MODEL --truth TRUTH_FOLDER
-    python benchmarks/spreads.py taichung TAICHUNG_FOLDER MODEL
+    python benchmarks/spreads.py taichung DATA/taichung_cases
+    python benchmarks/spreads.py passau DATA/passau --truth TRUTH_FOLDER [--alter]
 
-MODEL must not have seen the spreads' cases. The half that is set aside is scored, or with --tuning
-the other. For Taichung, the model is then updated on the tuning half and scored again.
+The cases kept for testing are scored, or with --part others.
 """
 
 import argparse
-import csv
-import tempfile
 import time
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from cases import taichung_cases, tell
 from scipy.ndimage import binary_dilation
 from scipy.optimize import linear_sum_assignment
-from spreads_truth import SURE_MATCH, Truth, box_overlaps, is_set_aside, load_truth
+from spreads_truth import Truth, box_overlaps, load_truth, passau_parts, read_boxes, taichung_parts
 
 import kindsort
-from kindsort.chromosomes.cases.corrections import landmarks
-from kindsort.chromosomes.classes import LABELS
+from kindsort.chromosomes.classes import LABELS, Y
 from kindsort.chromosomes.classifying.cell import Cell
-from kindsort.chromosomes.io.corrections import REQUIRED
 from kindsort.chromosomes.io.images import read_grey
-from kindsort.chromosomes.io.labelled import read_classes
 from kindsort.chromosomes.io.model_file import load_model
-from kindsort.chromosomes.nomenclature import iscn
-from kindsort.tables import read_table
+from kindsort.chromosomes.nomenclature import NORMAL, iscn
+
+BOX_OVERLAP, MASK_OVERLAP = 0.4, 0.7
+CONFIDENCES = 0, 0.5, 0.8, 0.95, 0.99, 1.01
+
+
+@dataclass(frozen=True)
+class Outcome:
+    cell: Cell
+    classes: np.ndarray
+    pairs: dict[int, int]
+    """Each call's true chromosome."""
+    seconds: float
 
 
 def mask_overlaps(cell: Cell, masks: np.ndarray) -> np.ndarray:
@@ -46,34 +54,45 @@ def matched(overlaps: np.ndarray, least: float) -> dict[int, int]:
     return {call: true for call, true in pairs if overlaps[call, true] >= least}
 
 
-def report(cells: list[Cell], classes: list[np.ndarray], pairs: list[dict[int, int]]) -> None:
-    total, found = sum(map(len, classes)), sum(map(len, pairs))
-    labelled = sum(
-        cell.calls[call].label == LABELS[own[true]]
-        for cell, own, pair in zip(cells, classes, pairs, strict=True)
-        for call, true in pair.items()
+def report(outcomes: list[Outcome]) -> None:
+    total = sum(len(each.classes) for each in outcomes)
+    labelled = [
+        each.cell.calls[call].label == LABELS[each.classes[true]]
+        for each in outcomes
+        for call, true in each.pairs.items()
+    ]
+    print(f"Found {len(labelled) / total:.1%}, and rightly labelled {sum(labelled) / total:.1%}")
+    truths = np.array([iscn(each.classes) for each in outcomes])
+    right = truths == [each.cell.karyotype for each in outcomes]
+    flagged, normal = (
+        np.array([each.cell.needs_review for each in outcomes]),
+        np.isin(truths, NORMAL),
     )
-    truths = np.array([iscn(own) for own in classes])
-    right = truths == [cell.karyotype for cell in cells]
-    flagged = np.array([cell.needs_review for cell in cells])
-    changed = ~np.isin(truths, ("46,XX", "46,XY"))
-    print(f"{len(cells)} cells, {total} chromosomes, {sum(len(c.calls) for c in cells)} called")
-    print(f"  found {found / total:.1%}, found and rightly labelled {labelled / total:.1%}")
-    print(f"  karyotype right {right.sum()} ({right.mean():.1%}), flagged {flagged.sum()}")
-    print(f"  of {changed.sum()} cells that are not 46,XX or 46,XY, right {right[changed].sum()}")
-    print(f"  wrong and unflagged {(~right & ~flagged).sum()}")
-
-
-def run(pictures: list[Path] | list[np.ndarray], model) -> list[Cell]:
-    model = load_model(model)
-    kindsort.karyotype(pictures[0], model=model)  # loads the compiled kernels
-    cells, seconds = [], []
-    for picture in pictures:
-        start = time.process_time()
-        cells += kindsort.karyotype(picture, model=model, threads=1).cells
-        seconds.append(time.process_time() - start)
+    tell("Karyotype right", right)
+    tell(
+        "  always normal, of the right sex",
+        truths == [NORMAL[int(Y in o.classes)] for o in outcomes],
+    )
+    tell("  normal cells", right[normal])
+    tell("  cells with a gain or loss", right[~normal])
+    tell("  those read as normal", np.isin([o.cell.karyotype for o in outcomes], NORMAL)[~normal])
+    tell("Normal cells flagged", flagged[normal])
+    tell("Wrong and unflagged", ~right & ~flagged)
+    confidences = np.array([each.cell.confidence or 0 for each in outcomes])
+    for low, high in pairwise(CONFIDENCES):
+        if (own := (low <= confidences) & (confidences < high)).any():
+            tell(
+                f"Right, at a confidence from {low} (mean {confidences[own].mean():.3f})",
+                right[own],
+            )
+    seconds = [each.seconds for each in outcomes[1:]]  # the first loads the kernels
     print(f"CPU-seconds a spread: mean {np.mean(seconds):.2f}, most {max(seconds):.2f}")
-    return cells
+
+
+def timed(picture: Path | np.ndarray, model) -> tuple[Cell, float]:
+    start = time.process_time()
+    cells = kindsort.karyotype(picture, model=model, threads=1).cells
+    return max(cells, key=lambda cell: len(cell.calls)), time.process_time() - start
 
 
 def altered(path: Path, truth: Truth, gain: bool) -> tuple[np.ndarray, Truth]:
@@ -97,67 +116,52 @@ def altered(path: Path, truth: Truth, gain: bool) -> tuple[np.ndarray, Truth]:
     return image, Truth(truth.classes[rows], truth.masks[rows], truth.matches[rows])
 
 
-def passau(paths: list[Path], model: Path, folder: Path, alter: bool) -> None:
-    pictures, truths = paths, [load_truth(folder / f"{path.stem}.npz") for path in paths]
-    if alter:
-        gains = np.arange(len(paths)) % 2 == 0
-        pictures, truths = zip(*map(altered, paths, truths, gains), strict=True)
-    cells = run(pictures, model)
-    pairs = [matched(mask_overlaps(c, t.masks), 0.7) for c, t in zip(cells, truths, strict=True)]
-    report(cells, [truth.classes for truth in truths], pairs)
-    unsure = sum((truth.matches < SURE_MATCH).sum() for truth in truths)
-    print(f"  {unsure} crops were not surely registered; they are scored all the same")
+def passau(folder: Path, truths: Path, model, part: str, alter: bool) -> list[Outcome]:
+    parts, outcomes, hidden = passau_parts(folder), [], 0
+    paths = [p for p in sorted(folder.glob("spreads/*")) if parts[p.name.split(".")[0]] == part]
+    for number, path in enumerate(paths):
+        picture, truth = path, load_truth(truths / f"{path.stem}.npz")
+        if alter:
+            picture, truth = altered(path, truth, gain := number % 2 == 0)
+            if gain and truth.masks[:-1].any(0)[truth.masks[-1]].mean() > 0.5:
+                hidden += 1
+                continue
+        cell, seconds = timed(picture, model)
+        pairs = matched(mask_overlaps(cell, truth.masks), MASK_OVERLAP)
+        outcomes.append(Outcome(cell, truth.classes, pairs, seconds))
+    print(f"Left out, as the copy is over half hidden: {hidden}\n" * alter, end="")
+    report(outcomes)
+    return outcomes
 
 
-def taichung(paths: list[Path], others: list[Path], model: Path, folder: Path) -> None:
-    table = read_table(folder / "boxes.csv", ["image", "label", "xmin", "ymin", "xmax", "ymax"])
-    names, labels = np.array([Path(name).stem for name in table["image"]]), read_classes(table)
-    boxes = np.column_stack([table.numbers(name) for name in ("xmin", "ymin", "xmax", "ymax")])
-
-    def pair(cell: Cell, least: float) -> dict[int, int]:
-        return matched(
-            box_overlaps([call.piece.box for call in cell.calls], boxes[names == cell.name]), least
-        )
-
-    def score(cells: list[Cell]) -> None:
-        report(cells, [labels[names == c.name] for c in cells], [pair(c, 0.5) for c in cells])
-
-    score(run(paths, model))
-    # The boxes stand in for a person at the review view, who relabels and discards.
-    rows = [REQUIRED]
-    for cell in kindsort.karyotype(others, model=model, threads=1).cells:
-        known, own = pair(cell, 0.7), labels[names == cell.name]
-        for index, call in enumerate(cell.calls):
-            middle, *tips = landmarks(call.piece).round()
-            label = LABELS[own[known[index]]] if index in known else "discard"
-            rows.append((cell.name, call.piece.image, *middle, *tips[call.flipped], label, True))
-    with tempfile.TemporaryDirectory() as scratch:
-        corrections, output = Path(scratch, "corrections.csv"), Path(scratch, "run")
-        with corrections.open("w", newline="") as file:
-            csv.writer(file).writerows(rows)
-        kindsort.karyotype(others, output, model=model, corrections=corrections, threads=1)
-        updated = kindsort.train_chromosomes(output / "labelled", update=model, threads=1)
-    print(f"After training on the {len(others)} other spreads:")
-    score(run(paths, updated))
+def taichung(folder: Path, model, part: str) -> list[Outcome]:
+    """Cells whose boxes disagree with their makers' count are scored only for structure."""
+    parts, outcomes, cells = taichung_parts(folder), [], []
+    for path, (row, classes, boxes) in read_boxes(folder).items():
+        if parts[row["case"]] == part:
+            cell, seconds = timed(path, model)
+            cells.append((row, cell))
+            overlaps = box_overlaps([call.piece.box for call in cell.calls], boxes)
+            if row["karyotype"]:
+                outcomes.append(Outcome(cell, classes, matched(overlaps, BOX_OVERLAP), seconds))
+    report(outcomes)
+    taichung_cases(cells)
+    return outcomes
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=("passau", "taichung"))
     parser.add_argument("folder", type=Path)
-    parser.add_argument("model", type=Path)
+    parser.add_argument("--model", type=Path)
     parser.add_argument("--truth", type=Path, help="from spreads_truth.py")
-    parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--part", choices=("train", "tune", "test"), default="test")
     parser.add_argument("--alter", action="store_true", help="give each cell a gain or a loss")
-    arguments = parser.parse_args()
-    spreads = sorted((arguments.folder / "spreads").iterdir())
-    paths = [path for path in spreads if is_set_aside(path.stem) != arguments.tuning]
-    if arguments.name == "passau":
-        passau(paths, arguments.model, arguments.truth, arguments.alter)
+    given = parser.parse_args()
+    if given.name == "passau":
+        passau(given.folder, given.truth, load_model(given.model), given.part, given.alter)
     else:
-        # With --tuning, the spreads that are set aside stay unseen.
-        others = paths[1::2] if arguments.tuning else [p for p in spreads if p not in paths]
-        taichung([p for p in paths if p not in others], others, arguments.model, arguments.folder)
+        taichung(given.folder, load_model(given.model), given.part)
 
 
 if __name__ == "__main__":

@@ -37,9 +37,27 @@ class Truth:
     """The correlation of each crop's bands with the spread's at the place found."""
 
 
-def is_set_aside(name: str) -> bool:
-    """Whether a spread's case belongs to the half that nothing is trained or tuned on."""
-    return zlib.crc32(name.split(".")[0].encode()) % 2 == 1
+def passau_parts(folder: Path) -> dict[str, str]:
+    """Each case's part: "train", "tune" or "test". The last two have spreads."""
+    with_spread = {path.name.split(".")[0] for path in (folder / "spreads").iterdir()}
+    parts = {}
+    for case in read_table(folder / "labels.csv", ["case"])["case"]:
+        lot = zlib.crc32(case.encode())
+        held = "test" if lot % 2 else "train" if lot // 2 % 3 else "tune"
+        parts[case] = held if case in with_spread else "train"
+    return parts
+
+
+def taichung_parts(folder: Path) -> dict[str, str]:
+    """Each case's part. Abnormal cases are too few to spend any on training."""
+    cells = read_table(folder / "cells.csv", ["case", "finding"])
+    findings = zip(cells["case"], cells["finding"], strict=True)
+    abnormal, parts = {case for case, finding in findings if finding != "normal"}, {}
+    for case in cells["case"]:
+        lot = zlib.crc32(case.encode()) % 100
+        train, tune = (0, 36) if case in abnormal else (62, 80)
+        parts[case] = "train" if lot < train else "tune" if lot < tune else "test"
+    return parts
 
 
 def read_boxes(folder: Path) -> dict[Path, tuple[dict[str, str], np.ndarray, np.ndarray]]:
@@ -222,13 +240,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("passau", type=Path)
     parser.add_argument("truth", type=Path)
-    parser.add_argument("--most", type=int, help="stop after this many spreads")
+    parser.add_argument("--parts", nargs="+", default=("train", "tune", "test"))
     arguments = parser.parse_args()
     table = read_table(arguments.passau / "labels.csv", ["image", "cell", "label"])
     cells, files, classes = np.array(table["cell"]), np.array(table["image"]), read_classes(table)
     arguments.truth.mkdir(exist_ok=True)
-    spreads = sorted((arguments.passau / "spreads").iterdir())
-    for path in sorted(spreads, key=lambda path: is_set_aside(path.stem))[: arguments.most]:
+    parts, spreads = passau_parts(arguments.passau), (arguments.passau / "spreads").iterdir()
+    for path in sorted(
+        path for path in spreads if parts[path.name.split(".")[0]] in arguments.parts
+    ):
         if (saved := arguments.truth / f"{path.stem}.npz").exists():
             continue
         own = cells == path.stem

@@ -1,12 +1,12 @@
-"""Trains the network that marks axes and tips in spreads. Needs PyTorch.
+"""Trains the network that marks axes and tips in spreads. Needs PyTorch and onnx.
 
-    python -m recipes.spread_network PASSAU_FOLDER TRUTH_FOLDER network.npz
+    python -m recipes.spread_network DATA WORK STEPS
 
-It learns from the half of Passau's spreads that is not set aside.
+It learns from what `spread_examples` left in WORK, goes on from its last run there, and replaces
+the package's network.onnx.
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,117 +14,105 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.spreads_truth import SURE_MATCH, is_set_aside, load_truth
-from kindsort.chromosomes.io.images import read_grey
-from kindsort.chromosomes.spreads.network import LAYERS, ORIENTATIONS, connect
-from kindsort.chromosomes.spreads.scene import scene_of
-from recipes.spread_patches import Canvas, made_canvas, patch, real_canvas
+from benchmarks.spreads_truth import passau_parts
+from kindsort.chromosomes.io.images import image_files, read_grey
+from kindsort.chromosomes.io.weights import NETWORK, shipped_spread_model
+from kindsort.chromosomes.measuring.single import measure_single
+from kindsort.chromosomes.spreads.network import INPUT_WIDTH, ORIENTATIONS
+from recipes.optimising import Residual, export, optimise, unit
+from recipes.spread_patches import PATCH, Canvas, made_canvas, patch, strip_of
 
-BATCH = 8
+_IN_BATCH = {"taichung": 5, "passau": 1, "made": 2}
+_CUT_OUT_CELLS, _MADE_FROM_TAICHUNG = 45, 60
 
 
 class Network(nn.Module):
+    """U-shaped, from (1, height, width) stain to logits at half that size."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.convolutions, self.norms = nn.ModuleDict(), nn.ModuleDict()
-        for name, (inputs, outputs, size, stride, dilation, _) in LAYERS.items():
-            padding, last = size // 2 * dilation, name == "maps"
-            self.convolutions[name] = nn.Conv2d(
-                inputs, outputs, size, stride, padding, dilation, bias=last
-            )
-            if not last:
-                self.norms[name] = nn.BatchNorm2d(outputs, momentum=0.02)
-        self.convolutions["maps"].bias.data[: ORIENTATIONS + 1] = -3.5
+        self.fine = nn.ModuleList([unit(1, 24, 5, 2), unit(24, 24)])
+        self.middle = nn.ModuleList([unit(24, 48, stride=2), Residual(unit(48, 48))])
+        wide = (Residual(unit(96, 96, dilation=dilation)) for dilation in (1, 2, 1))
+        self.coarse = nn.ModuleList([unit(48, 96, stride=2), *wide, nn.Conv2d(96, 4 * 48, 1)])
+        self.joined = nn.ModuleList([unit(48, 48), Residual(unit(48, 48)), nn.Conv2d(48, 96, 1)])
+        self.last = nn.ModuleList([unit(24, 24), nn.Conv2d(24, ORIENTATIONS + 5, 1)])
+        self.last[-1].bias.data[: ORIENTATIONS + 1] = -3.5
 
-    def layer(self, name: str, image: torch.Tensor) -> torch.Tensor:
-        image = self.convolutions[name](image)
-        if name in self.norms:
-            image = self.norms[name](image).relu_()
-        return functional.pixel_shuffle(image, 2) if LAYERS[name].doubles else image
+    def forward(self, stain: torch.Tensor) -> torch.Tensor:
+        def through(layers: nn.ModuleList, image: torch.Tensor) -> torch.Tensor:
+            for layer in layers:
+                image = layer(image)
+            return image
 
-    def save(self, path: Path) -> None:
-        """Kernels as (rows, columns, inputs, outputs), with the normalisation folded in."""
-        self.eval()
-        arrays = {}
-        for name, layer in self.convolutions.items():
-            if name in self.norms:
-                layer = nn.utils.fuse_conv_bn_eval(layer, self.norms[name])
-            arrays[name], arrays[f"{name}.bias"] = layer.weight.permute(2, 3, 1, 0), layer.bias
-        np.savez(path, **{name: array.detach().half().numpy() for name, array in arrays.items()})
-        self.train()
+        fine = through(self.fine, stain)
+        middle = through(self.middle, fine)
+        middle = middle + functional.pixel_shuffle(through(self.coarse, middle), 2)
+        return through(self.last, fine + functional.pixel_shuffle(through(self.joined, middle), 2))
 
 
-def loss_of(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+def loss_of(outputs: torch.Tensor, targets: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
     """Cross-entropy of the maps, and the squared error of the tips' directions."""
-    weights = torch.tensor([1.0] * ORIENTATIONS + [5, 0.3, 0.7])[:, None, None]
+    weights = torch.tensor([1.0] * ORIENTATIONS + [5, 0.3, 0.5])[:, None, None]
     maps = functional.binary_cross_entropy_with_logits(
-        outputs[:, :-2], targets[:, :-2], weights, reduction="sum"
+        outputs[:, :-2], targets[:, :-2], weights * known.maximum(targets[:, :-2]), reduction="sum"
     )
     ways = ((outputs[:, -2:] - targets[:, -2:]) ** 2 * targets[:, ORIENTATIONS, None] ** 2).sum()
     return (maps + 1.5 * ways) / outputs[:, 0].numel()
 
 
-def orthogonal(step: torch.Tensor) -> torch.Tensor:
-    """Muon's step: the nearest orthogonal matrix, by Newton and Schulz's iteration."""
-    matrix = step.flatten(1) / (step.norm() + 1e-9)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
-    return matrix.view(step.shape)
+def canvases(data: Path, work: Path, rng: np.random.Generator) -> dict[str, list[Canvas]]:
+    """Each laboratory's spreads, and denser ones made of their parts and of Passau's crops."""
+    found: dict[str, list] = {name: [] for name in _IN_BATCH}
+    cells: dict[str, list] = {name: [] for name in _IN_BATCH}
+    for path in sorted(work.glob("*-*.npz")):
+        with np.load(path) as saved:
+            laboratory = path.name.split("-")[0]
+            stain, layers = np.float32(saved["stain"]), np.float32(saved["layers"])
+            axes, odds = saved["axes"], shipped_spread_model().track(saved["features"])[:, 0]
+            hard = tuple(np.setdiff1d(np.arange(len(axes)), saved["owners"][odds > 1]))
+            found[laboratory].append(Canvas(stain, layers, axes, np.uint8(saved["known"]), hard))
+            ends = saved["ribbon_rows"].cumsum()[:-1]
+            cells[laboratory].append(np.split(np.float32(saved["ribbons"]), ends))
+    parts = passau_parts(data / "passau")
+    folders = [p for p in sorted(data.glob("passau/cells/*")) if parts[p.stem] == "train"]
+    sources = 2 * cells["passau"] + [_crops(each) for each in rng.choice(folders, _CUT_OUT_CELLS)]
+    ample = [strips for strips in cells["taichung"] if len(strips) > 20]
+    sources += [ample[index] for index in rng.permutation(len(ample))[:_MADE_FROM_TAICHUNG]]
+    found["made"] = [made_canvas(strips, rng) for strips in sources]
+    return {name: own for name, own in found.items() if own}
 
 
-def canvases(passau: Path, truths: Path, rng: np.random.Generator) -> tuple[list[Canvas], ...]:
-    real, made = [], []
-    for path in sorted(truths.iterdir()):
-        if is_set_aside(path.stem) or (truth := load_truth(path)).matches.min() < SURE_MATCH:
-            continue
-        scene = scene_of(read_grey(passau / "spreads" / f"{path.stem}.tiff"), light=False)
-        canvas, strips = real_canvas(scene, truth.masks)
-        real.append(canvas)
-        made += [made_canvas(strips, rng) for _ in range(8)]
-    return real, made
-
-
-def train(real: list[Canvas], made: list[Canvas], steps: int, path: Path) -> None:
-    torch.manual_seed(0)
-    rng = np.random.default_rng(1)
-    network = Network().to(memory_format=torch.channels_last)
-    kernels = [network.convolutions[name].weight for name in list(LAYERS)[1:-1]]
-    others = [each for each in network.parameters() if all(each is not k for k in kernels)]
-    adam, speeds = torch.optim.Adam(others, fused=True), [torch.zeros_like(k) for k in kernels]
-    spots = np.array([len(canvas.spots) for canvas in real])
-    mean = 0.0
-    for step in range(1, steps + 1):
-        chosen = [real[i] for i in rng.choice(len(real), BATCH // 2, p=spots / spots.sum())]
-        chosen += [made[i] for i in rng.choice(len(made), BATCH // 2)]
-        stains, targets = map(np.stack, zip(*(patch(each, rng) for each in chosen), strict=True))
-        stains = torch.from_numpy(stains[..., None]).permute(0, 3, 1, 2)
-        targets = torch.from_numpy(targets).contiguous(memory_format=torch.channels_last)
-        network.zero_grad()
-        (loss := loss_of(connect(network.layer, stains), targets)).backward()
-        rate = min(step / 30, 1, 1.5 * (1 - step / steps) + 0.01)
-        adam.param_groups[0]["lr"] = 0.006 * rate
-        adam.step()
-        with torch.no_grad():
-            for kernel, speed in zip(kernels, speeds, strict=True):
-                speed.lerp_(kernel.grad, 0.08)
-                kernel.mul_(1 - 6e-4 * rate)
-                kernel.sub_(orthogonal(kernel.grad.lerp(speed, 0.92)), alpha=0.015 * rate)
-        mean += loss.item() / 200
-        if step % 200 == 0 or step == steps:
-            print(f"step {step}: loss {mean:.4f}, {time.process_time():.0f} CPU-s", flush=True)
-            mean = 0.0
-            network.save(path)
+def _crops(folder: Path) -> list[np.ndarray]:
+    cut = [measure_single(read_grey(path), False, path)[0] for path in image_files(folder)]
+    width, density = np.median([(each.width, each.density) for each in cut], 0)
+    return [strip_of(each, INPUT_WIDTH / width) / np.float32(density) for each in cut]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("passau", "truth", "network"):
-        parser.add_argument(name, type=Path)
-    parser.add_argument("--steps", type=int, default=6000)
-    arguments = parser.parse_args()
-    real, made = canvases(arguments.passau, arguments.truth, np.random.default_rng(0))
-    train(real, made, arguments.steps, arguments.network)
+    for name, kind in (("data", Path), ("work", Path), ("steps", int)):
+        parser.add_argument(name, type=kind)
+    given = parser.parse_args()
+    torch.manual_seed(0)
+    network, rng = Network(), np.random.default_rng(given.steps)
+    sets = canvases(given.data, given.work, rng)
+    spots = {name: np.array([len(each.spots) for each in own]) for name, own in sets.items()}
+
+    def next_loss() -> torch.Tensor:
+        patches = [
+            patch(own[index], rng)
+            for name, own in sets.items()
+            for index in rng.choice(len(own), _IN_BATCH[name], p=spots[name] / spots[name].sum())
+        ]
+        stains, targets, known = (
+            torch.from_numpy(np.stack(each)).to(memory_format=torch.channels_last)
+            for each in zip(*patches, strict=True)
+        )
+        return loss_of(network(stains), targets, known)
+
+    optimise(network, next_loss, given.steps, given.work / "network.pt")
+    export(network, {"stain": (torch.zeros(1, 1, PATCH, PATCH), [2, 3])}, NETWORK)
 
 
 if __name__ == "__main__":

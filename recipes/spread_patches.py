@@ -1,15 +1,15 @@
 """Training patches for the spread network: real spreads, and denser ones made of their parts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from kindsort.chromosomes.measuring.axis import across, evenly
-from kindsort.chromosomes.measuring.mask import main_object
-from kindsort.chromosomes.measuring.measure import measure
+from kindsort.chromosomes.measuring.axis import across, evenly, resampled
+from kindsort.chromosomes.measuring.measure import Chromosome
 from kindsort.chromosomes.spreads.network import (
     INPUT_WIDTH,
     MAP_WIDTH,
@@ -17,9 +17,10 @@ from kindsort.chromosomes.spreads.network import (
     ORIENTATIONS,
     TIP_INSET_IN_WIDTHS,
 )
-from kindsort.chromosomes.spreads.scene import Scene, zoomed
+from recipes.spread_marks import marked
 
 PATCH = 96
+AXIS_POINTS = 40
 _CANVAS, _LANES, _REACH = 240, 21, 10
 
 
@@ -31,36 +32,46 @@ class Canvas:
     layers: np.ndarray
     """How many chromosomes cover each pixel."""
     axes: np.ndarray
-    """(chromosomes, 40, 2), between the inset tips."""
-    spots: np.ndarray
-    """(spots, 2): where to centre patches; mostly where chromosomes meet."""
+    """(chromosomes, AXIS_POINTS, 2), between the inset tips."""
+    known: np.ndarray
+    """0 around a chromosome that has no axis, and 1 elsewhere."""
+    hard: tuple[int, ...] = ()
+    """The chromosomes that the last network was unsure of."""
+
+    @cached_property
+    def spots(self) -> np.ndarray:
+        """(spots, 2): the patches' middles, mostly where chromosomes meet or are hard to trace."""
+        points = self.axes[:, ::3].reshape(-1, 2)
+        pairs = KDTree(points).query_pairs(1.1 * INPUT_WIDTH, output_type="ndarray")
+        meeting = np.unique(pairs[pairs[:, 0] // 14 != pairs[:, 1] // 14])
+        clear = ndimage.maximum_filter(self.layers, 7)[::8, ::8] == 0
+        debris = 8 * np.argwhere(clear & (self.stain[::8, ::8] > 0.5) & (self.known[::8, ::8] > 0))
+        hard = self.axes[list(self.hard)].reshape(-1, 2)[::2]
+        spots = np.vstack([points[meeting], points[::14], hard, debris[:: 1 + len(debris) // 25]])
+        return spots[((spots > 0) & (spots < self.stain.shape)).all(1)]
 
 
-def real_canvas(scene: Scene, masks: np.ndarray) -> tuple[Canvas, list[np.ndarray]]:
-    """A spread as a canvas, and the straightened strips of the chromosomes that nothing crosses."""
-    zoom, layers = INPUT_WIDTH / scene.width, masks.sum(0)
-    axes, strips = [], []
-    for mask in masks:
-        box = ndimage.find_objects(mask.view(np.uint8))[0]
-        found = measure(scene.stain[box], main_object(mask[box]))
-        axes.append((found.axis + (box[0].start, box[1].start) + 0.5) * zoom - 0.5)
-        if (layers[mask] > 1).mean() < 0.02:
-            line = evenly(found.axis, max(8, round(found.length * zoom))) + 4
-            ends = [
-                line[end] + (line[end] - line[inner]) * [[1], [2]]
-                for end, inner in ((0, 1), (-1, -2))
-            ]
-            line = np.vstack([ends[0][::-1], line, ends[1]])
-            strips.append(across(np.pad(found.stain, 4), line, (_REACH + 0.5) / zoom, _LANES))
-    return _canvas(zoomed(scene.stain, zoom), zoomed(layers, zoom), axes), strips
+def inset(line: np.ndarray, width: float) -> np.ndarray:
+    """(AXIS_POINTS, 2) along a line from tip to tip, less the stretch that a track leaves out."""
+    length = np.linalg.norm(np.diff(line, axis=0), axis=1).sum()
+    skipped = round(400 * min(0.4, TIP_INSET_IN_WIDTHS * width / length))
+    return resampled(resampled(line, 401)[skipped : 401 - skipped], AXIS_POINTS)
+
+
+def strip_of(found: Chromosome, zoom: float) -> np.ndarray:
+    """A chromosome straightened and magnified, for `made_canvas`."""
+    line = evenly(found.axis, max(8, round(found.length * zoom))) + 4
+    ends = [line[end] + (line[end] - line[inner]) * [[1], [2]] for end, inner in ((0, 1), (-1, -2))]
+    line = np.vstack([ends[0][::-1], line, ends[1]])
+    return across(np.pad(found.stain, 4), line, (_REACH + 0.5) / zoom, _LANES)
 
 
 def made_canvas(strips: list[np.ndarray], rng: np.random.Generator) -> Canvas:
     """One cell's strips, stretched, bent and packed so that they touch and cross."""
     stain, layers = np.zeros((2, _CANVAS, _CANVAS), np.float32)
-    stretch, bend = rng.uniform(1, 1.7), rng.uniform(0.01, 0.07)
+    stretch, bend = rng.uniform(0.9, 1.35), rng.uniform(0.01, 0.07)
     crossing, fill, axes = rng.uniform(0.15, 0.6), rng.uniform(0.25, 0.45), []
-    banding, darkening = max(0, rng.uniform(-0.15, 0.35)), rng.uniform(-0.15, 0.35)
+    banding, darkening = max(0, rng.uniform(-0.3, 0.2)), rng.uniform(-0.15, 0.35)
     for _ in range(80):
         strip = strips[rng.integers(len(strips))][:: rng.choice((1, -1))]
         count = round(len(strip) * stretch)
@@ -84,10 +95,10 @@ def made_canvas(strips: list[np.ndarray], rng: np.random.Generator) -> Canvas:
         own *= np.interp(rows, np.arange(len(strip)), shades[:, 0])
         shared = rng.normal(darkening, 0.07) * np.minimum(stain[at], own)
         stain[at] = np.maximum(stain[at], own) + shared
-        axes.append(line[round(1.5 * stretch) : -round(1.5 * stretch)])
+        axes.append(inset(line[round(1.5 * stretch) : -round(1.5 * stretch)], INPUT_WIDTH))
         if (layers > 0).mean() > fill:
             break
-    return _canvas(stain, layers, axes)
+    return Canvas(stain, layers, np.array(axes), np.ones_like(stain))
 
 
 def _place(shape, layers, allowed, rng):
@@ -106,23 +117,8 @@ def _place(shape, layers, allowed, rng):
     return shape @ turns[best] + shifts[best]
 
 
-def _canvas(stain, layers, lines):
-    axes = []
-    for line in lines:
-        length = np.linalg.norm(np.diff(line, axis=0), axis=1).sum()
-        inset = min(0.4, TIP_INSET_IN_WIDTHS * INPUT_WIDTH / length)
-        places = np.linspace(inset, 1 - inset, 40) * (len(line) - 1)
-        axes.append([np.interp(places, np.arange(len(line)), side) for side in line.T])
-    axes = np.array(axes).transpose(0, 2, 1)
-    points = axes[:, ::3].reshape(-1, 2)
-    pairs = KDTree(points).query_pairs(1.1 * INPUT_WIDTH, output_type="ndarray")
-    meeting = np.unique(pairs[pairs[:, 0] // 14 != pairs[:, 1] // 14])
-    spots = np.vstack([points[meeting], points[::14]])
-    return Canvas(stain, layers, axes, spots[((spots > 0) & (spots < stain.shape)).all(1)])
-
-
-def patch(canvas: Canvas, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A turned, rescaled and restained (PATCH, PATCH) input, and its (maps, half, half) targets."""
+def patch(canvas: Canvas, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """A rotated and restained (1, PATCH, PATCH) input, its targets, and where they are known."""
     angle, zoom = rng.uniform(0, 2 * np.pi), np.exp(rng.normal(0, 0.13) + rng.normal(0, 0.05, 2))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     back = turn * zoom * (1, rng.choice((1, -1)))
@@ -131,19 +127,22 @@ def patch(canvas: Canvas, rng: np.random.Generator) -> tuple[np.ndarray, np.ndar
     stain = ndimage.affine_transform(canvas.stain, back, origin, (PATCH, PATCH), order=1)
     origin, back = origin + back @ [0.5, 0.5], back * INPUT_WIDTH / MAP_WIDTH
     layers = ndimage.affine_transform(canvas.layers, back, origin, (PATCH // 2,) * 2, order=1)
+    known = ndimage.affine_transform(canvas.known, back, origin, layers.shape, order=0, cval=1)
     targets = np.zeros((ORIENTATIONS + 5, *layers.shape), np.float32)
     _draw(targets, (canvas.axes - origin) @ np.linalg.inv(back).T)
     targets[ORIENTATIONS + 1], targets[ORIENTATIONS + 2] = (
         layers.clip(0, 1),
         (layers - 1).clip(0, 1),
     )
-    return _restain(stain, rng), targets
+    if rng.random() < 0.12:
+        stain = marked(stain, rng)
+    return _restain(stain, rng)[None], targets, np.float32(known[None])
 
 
 def _restain(stain, rng):
     """As another laboratory's slide might show it, with dirt and the rims of nuclei."""
     blur = ndimage.gaussian_filter
-    if rng.random() < 0.5:
+    if rng.random() < 0.3:
         cover = (2.5 * stain).clip(0, 1)
         usual = blur(stain, 3) / (blur(cover, 3) + 1e-3) * cover
         gain = (
@@ -152,16 +151,16 @@ def _restain(stain, rng):
             else 1
         )
         stain = (usual + (stain - usual) * gain).clip(0.3 * stain)
-        stain = blur(stain, rng.uniform(0.4, 1.2))
+        stain = blur(stain, rng.uniform(0.3, 1.4))
         stain = stain + rng.uniform(0, 0.7) * (stain - blur(stain, 3))
     y, x = np.ogrid[:PATCH, :PATCH]
-    if rng.random() < 0.4:
+    if rng.random() < 0.2:
         middle, scatter = rng.uniform(0, PATCH, 2), rng.choice((5, 10, 40))
         for _ in range(rng.integers(1, 16)):
             (row, column), radius = rng.normal(middle, scatter), rng.uniform(1, 3.5)
             speck = (radius - np.hypot(y - row, x - column)).clip(0, 1)
             stain = np.maximum(stain, speck * rng.uniform(0.4, 2))
-    if rng.random() < 0.2:
+    if rng.random() < 0.1:
         radius = rng.choice((rng.uniform(4, 9), rng.uniform(9, 50)))
         (row, column), grain = (
             rng.uniform(-20, PATCH + 20, 2),

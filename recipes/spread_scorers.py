@@ -1,86 +1,206 @@
-"""Fits the two small perceptrons that give a possible chromosome its odds of being real.
+"""Fits the perceptrons that give the odds of a track, a candidate and a karyotype.
 
-    python -m recipes.spread_scorers PASSAU_FOLDER TRUTH_FOLDER MODEL
+    python -m recipes.spread_scorers DATA PASSAU_TRUTH WORK
 
-They learn from the half of Passau's spreads that is not set aside, with a chromosome model that has
-not seen those cases, and replace the package's scorers.npz. Refit them when the network changes.
+The first learns from the tracks in WORK. The others learn from the cases kept for tuning, where
+the networks err as they will for a user. They replace the package's scorers.npz. It also prints the
+weights of a track's worth, which stand in spreads/finding.py.
 """
 
 import argparse
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold
 from sklearn.neural_network import MLPClassifier
 
-from benchmarks.spreads_truth import Truth, is_set_aside, load_truth
-from kindsort.chromosomes.io.images import read_grey
+from kindsort.chromosomes.classes import CLASSES, X, Y
+from kindsort.chromosomes.classifying.assign import VIABLE_TRISOMIES, assign
 from kindsort.chromosomes.io.model_file import load_model
-from kindsort.chromosomes.io.weights import SCORERS, shipped_spread_model
-from kindsort.chromosomes.spreads.candidates import candidates_of, cut_among
-from kindsort.chromosomes.spreads.carving import Carver, Cutout
-from kindsort.chromosomes.spreads.choosing import clashes, greedy
-from kindsort.chromosomes.spreads.network import maps_of
-from kindsort.chromosomes.spreads.scene import scene_of
-from kindsort.chromosomes.spreads.tracing import trace
+from kindsort.chromosomes.io.weights import save_spread_scorers, shipped_spread_model
+from kindsort.chromosomes.nomenclature import NORMAL, iscn
+from kindsort.chromosomes.spreads.candidates import PLAIN_FEATURES, Candidates
+from kindsort.chromosomes.spreads.choosing import greedy
+from kindsort.chromosomes.spreads.confidence import evidence_of
+from kindsort.chromosomes.spreads.finding import choose, terms_of
+from kindsort.chromosomes.spreads.network import MAP_WIDTH
+from kindsort.learn.perceptron import Perceptron
+from recipes.spread_examples import labelled_spreads
+from recipes.spread_labels import FALSE, UNKNOWN
+
+_ELSEWHERE = 10_000
+_MADE_WEIGHT = 0.08  # of a made gain or loss against a real cell, which has one of each
 
 
-def overlaps(cutouts: list[Cutout], truth: Truth) -> np.ndarray:
-    """(cutouts, chromosomes) intersection over union."""
-    common = np.array([truth.masks[:, *each.box][:, each.mask].sum(1) for each in cutouts])
-    areas = np.array([each.mask.sum() for each in cutouts])
-    return common / (areas[:, None] + np.count_nonzero(truth.masks, axis=(1, 2)) - common)
+@dataclass(frozen=True)
+class Spread:
+    """A spread's candidates, and the truth."""
+
+    case: str
+    candidates: Candidates
+    owners: np.ndarray
+    """As `Labels.judge` gives them."""
+    classes: np.ndarray
+    """Of the owners."""
+    counts: np.ndarray
 
 
-def are_real(overlap: np.ndarray, least: float) -> np.ndarray:
-    """Which rows match some chromosome well, and about as well as any other row does."""
-    return (overlap >= np.maximum(least, overlap.max(0) - 0.03)).any(1)
+def fit(features: np.ndarray, owners: np.ndarray, units: int = 16, members: int = 3) -> Perceptron:
+    """The mean of a few perceptrons as one, with the standardising of its inputs folded in."""
+    table, truth = features[owners != UNKNOWN], owners[owners != UNKNOWN] >= 0
+    mean, sigma, inner, outer, bias = table.mean(0), table.std(0) + 1e-6, [], [], 0
+    for seed in range(members):
+        scorer = MLPClassifier((units,), solver="lbfgs", alpha=10, max_iter=100, random_state=seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            scorer.fit(np.float32((table - mean) / sigma), truth)
+        weights = scorer.coefs_[0] / sigma[:, None]
+        inner.append(np.vstack([weights, scorer.intercepts_[0] - mean @ weights]))
+        outer.append(scorer.coefs_[1])
+        bias += scorer.intercepts_[1]
+    return Perceptron([np.hstack(inner), np.vstack([*outer, bias]) / members])
 
 
-def fit(name: str, features: list[np.ndarray], real: list[np.ndarray], units: int) -> dict:
-    """A scorer's arrays, with the standardising of its inputs folded in."""
-    table, truth = np.vstack(features), np.concatenate(real)
-    mean, sigma = table.mean(0), table.std(0) + 1e-6
-    scorer = MLPClassifier((units,), solver="lbfgs", alpha=4, max_iter=300, random_state=0)
-    scorer.fit((table - mean) / sigma, truth)
-    print(f"{name}: {len(truth)} rows, {truth.sum()} real, loss {scorer.loss_:.3f}")
-    inner = scorer.coefs_[0] / sigma[:, None]
-    parts = (
-        inner,
-        scorer.intercepts_[0] - mean @ inner,
-        scorer.coefs_[1][:, 0],
-        scorer.intercepts_[1],
+def fit_candidates(spreads: list[Spread], columns: slice = np.s_[:]) -> Perceptron:
+    features = np.vstack([spread.candidates.features[:, columns] for spread in spreads])
+    return fit(features, np.concatenate([spread.owners for spread in spreads]))
+
+
+def held_out_odds(spreads: list[Spread]) -> list[np.ndarray]:
+    """Each spread's candidates' log odds, by a scorer that has not seen its case."""
+    odds = {}
+    for known, held in GroupKFold(3).split(spreads, groups=[spread.case for spread in spreads]):
+        scorer = fit_candidates([spreads[index] for index in known])
+        odds |= {index: scorer(spreads[index].candidates.features)[:, 0] for index in held}
+    return [odds[index] for index in range(len(spreads))]
+
+
+def with_made_changes(
+    spread: Spread, odds: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[Candidates, np.ndarray, np.ndarray]]:
+    """Candidates, odds and true counts: as they are; if normal, also with a gain and a loss.
+
+    A gain repeats one chromosome's best track, and a loss drops the tracks of one that lies apart.
+    """
+    found, one = spread.candidates, np.eye(CLASSES, dtype=int)
+    yield found, odds, spread.counts
+    if iscn(np.repeat(np.arange(CLASSES), spread.counts)) not in NORMAL:
+        return
+    true = rng.permutation(np.flatnonzero(spread.owners >= 0))
+    classes = spread.classes[spread.owners[true]]
+    common = np.isin(classes, [*VIABLE_TRISOMIES, X, Y]) | (rng.random() < 0.25)
+    copies = np.flatnonzero(spread.owners == spread.owners[true[common.argmax()]])
+    rows = np.r_[: len(odds), copies[odds[copies].argmax()]]
+    gained = _taken(found, rows)
+    gained.clash[-1, :-1] = gained.clash[:-1, -1] = False
+    own = KDTree(gained.axes[-1]).query(found.body)[0] < 0.6 * MAP_WIDTH
+    gained.axes[-1] = gained.axes[-1] + _ELSEWHERE
+    gained = replace(gained, body=np.vstack([found.body, found.body[own] + _ELSEWHERE]))
+    yield gained, odds[rows], spread.counts + one[classes[common.argmax()]]
+
+    apart = np.array([not found.cutouts[track].touches for track in true])
+    sex = (classes == (Y if spread.counts[Y] else X)) & (rng.random() < 0.5)
+    at = (2 * apart + sex).argmax()
+    lost = KDTree(found.axes[true[at]])
+    inside = [lost.query(axis)[0].mean() < 0.6 * MAP_WIDTH for axis in found.axes]
+    rows = np.flatnonzero(~found.clash[true[at]] & ~np.array(inside))
+    far = lost.query(found.body)[0] > MAP_WIDTH
+    yield (
+        replace(_taken(found, rows), body=found.body[far]),
+        odds[rows],
+        spread.counts - one[classes[at]],
     )
-    return {f"{name}.{index}": part for index, part in enumerate(parts)}
+
+
+def fit_worth(spreads: list[Spread], held_out: list[np.ndarray]) -> np.ndarray:
+    """Logistic regression of the true cutting against those with one chromosome more or less."""
+    leads = []
+    for spread, odds in zip(spreads, held_out, strict=True):
+        clash, terms, owners = (
+            spread.candidates.clash,
+            terms_of(spread.candidates, odds),
+            spread.owners,
+        )
+        true = greedy(np.where(owners >= 0, odds, -np.inf), clash)
+        true = true[owners[true] >= 0]
+        true = true[np.unique(owners[true], return_index=True)[1]]
+        rivals = {((track,), ()) for track in true}
+        for track in np.flatnonzero(owners == FALSE):
+            ousted, kept = true[clash[track, true]], true[~clash[track, true]]
+            free = ~clash[[*kept, track]].any(0) & clash[ousted].any(0) & (odds > -5)
+            filling = np.flatnonzero(free)[greedy(odds[free], clash[np.ix_(free, free)])]
+            rivals.add((tuple(ousted), tuple(sorted([track, *filling]))))
+        leads += [terms[[*a]].sum(0) - terms[[*b]].sum(0) for a, b in rivals if len(a) != len(b)]
+    signs = np.resize([1, -1], len(leads))
+    return LogisticRegression(C=10, fit_intercept=False).fit(leads * signs[:, None], signs).coef_[0]
+
+
+def fit_confidence(
+    spreads: list[Spread], held_out: list[np.ndarray], rng: np.random.Generator
+) -> Perceptron:
+    """Logistic regression of a right karyotype on `evidence_of`."""
+    evidence, right, weights = [], [], []
+    for spread, own in zip(spreads, held_out, strict=True):
+        for made, (candidates, odds, counts) in enumerate(with_made_changes(spread, own, rng)):
+            found = choose(None, candidates, odds)
+            classes = assign(candidates.scores.log_probabilities[found.choice.tracks]).classes
+            evidence.append(evidence_of(found, classes, found.program.solve(unlike=classes)))
+            right.append((np.bincount(classes, minlength=CLASSES) == counts).all())
+            weights.append(_MADE_WEIGHT if made else 1)
+    fitted = LogisticRegression(C=1).fit(evidence, right, weights)
+    print(f"Karyotype right in {np.mean(right, where=np.equal(weights, 1)):.1%} of the real cells")
+    return Perceptron([np.vstack([fitted.coef_.T, fitted.intercept_])])
+
+
+def _taken(found: Candidates, rows: np.ndarray) -> Candidates:
+    return replace(
+        found,
+        axes=[found.axes[row] for row in rows],
+        clash=found.clash[np.ix_(rows, rows)],
+        scores=replace(found.scores, log_probabilities=found.scores.log_probabilities[rows]),
+    )
+
+
+def fit_tracks(work: Path) -> Perceptron:
+    saved = [np.load(path) for path in sorted(work.glob("*-*.npz"))]
+    features, owners = (
+        np.concatenate([each[key] for each in saved]) for key in ("features", "owners")
+    )
+    return fit(features, owners, members=1)
+
+
+def tuning_spreads(data: Path, truths: Path) -> list[Spread]:
+    spreads = []
+    for name, carver, found, labels in labelled_spreads(data, truths, "tune", load_model()):
+        owners = labels.judge([cutout.line for cutout in found.cutouts], carver.scene.width)
+        spreads.append(Spread(name.rsplit("-", 1)[0], found, owners, labels.classes, labels.counts))
+    return spreads
+
+
+def fit_on(spreads: list[Spread]) -> None:
+    held_out = held_out_odds(spreads)
+    print(f"A track's worth: {fit_worth(spreads, held_out).round(2)}")
+    fitted = {
+        "candidate": fit_candidates(spreads),
+        "plain_candidate": fit_candidates(spreads, PLAIN_FEATURES),
+        "karyotype": fit_confidence(spreads, held_out, np.random.default_rng(0)),
+    }
+    save_spread_scorers(replace(shipped_spread_model(), **fitted))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("passau", "truth", "model"):
+    for name in ("data", "truth", "work"):
         parser.add_argument(name, type=Path)
-    arguments = parser.parse_args()
-    model = load_model(arguments.model)
-    paths = [path for path in sorted(arguments.truth.iterdir()) if not is_set_aside(path.stem)]
-    spreads, features, real = [], [], []
-    for path in paths:
-        scene = scene_of(read_grey(arguments.passau / "spreads" / f"{path.stem}.tiff"), False)
-        maps = maps_of(scene, shipped_spread_model().network)
-        tracks, carver = trace(maps), Carver(scene, maps)
-        spreads.append((path, tracks, maps, carver))
-        features.append(np.array([track.features for track in tracks]))
-        axes = [track.axis for track in tracks]
-        # There is no scorer yet, so neighbours are picked by their path's cost and fainter tip.
-        rough, clash = 1.5 + features[-1][:, 6] - features[-1][:, 1], clashes(axes)
-        likely = greedy(rough, clash)
-        cutouts = cut_among(carver, axes, np.arange(len(tracks)), likely[rough[likely] > -1], clash)
-        real.append(are_real(overlaps(cutouts, load_truth(path)), 0.68))
-    scorers = fit("track", features, real, 12)
-
-    features, real = [], []
-    for path, tracks, maps, carver in spreads:
-        candidates = candidates_of(tracks, maps, carver, model, scorers)
-        features.append(candidates.features)
-        real.append(are_real(overlaps(candidates.cutouts, load_truth(path)), 0.7))
-    np.savez(SCORERS, **scorers | fit("candidate", features, real, 6))
+    given = parser.parse_args()
+    save_spread_scorers(replace(shipped_spread_model(), track=fit_tracks(given.work)))
+    shipped_spread_model.cache_clear()
+    fit_on(tuning_spreads(given.data, given.truth))
 
 
 if __name__ == "__main__":

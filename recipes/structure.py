@@ -1,23 +1,25 @@
-"""Trains the weights that find structural changes.
+"""Trains the weights that find structural changes, and replaces the package's.
 
-    python -m recipes.structure DATA MODEL src/kindsort/chromosomes/structure/weights.npz
+    python -m recipes.structure DATA WORK
 
-DATA holds passau, bioimlab and taichung_cases. MODEL must not have seen the Passau cases that have
-a spread. The locus finder and the scorers learn from different cases, so that the scorers meet the
-finder's errors, and neither sees a case that the benchmarks set aside.
+The locus finder and the scorers learn from different cases, so that the scorers meet the finder's
+errors, and neither sees a case kept for testing. It ends by printing what each `CHANGE_PRICE`
+would give on cells that the scorers have not seen.
 """
 
 import argparse
-import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.special import softmax
 
-from benchmarks.spreads_truth import box_overlaps, is_set_aside, read_boxes
+from benchmarks.spreads_truth import box_overlaps, read_boxes, taichung_parts
 from kindsort.chromosomes.classes import CLASSES
 from kindsort.chromosomes.classifying.classifier import LENGTH, Banding, ChromosomeModel, stack
-from kindsort.chromosomes.io.cells import read_cell
+from kindsort.chromosomes.classifying.denver import cell_scales
+from kindsort.chromosomes.classifying.examples import Examples
+from kindsort.chromosomes.io.cells import read_cells
 from kindsort.chromosomes.io.labelled import read_examples
 from kindsort.chromosomes.io.model_file import load_model
 from kindsort.chromosomes.io.weights import save_structure_model
@@ -27,47 +29,48 @@ from kindsort.chromosomes.structure.scoring import StructureModel, in_columns
 from kindsort.engine import Engine
 from kindsort.learn.adam import Adam
 from kindsort.learn.perceptron import Perceptron
+from recipes.banded_examples import crop_examples, track_examples
+from recipes.spread_examples import NOT_WHOLE
 from recipes.structure_loci import learn_loci
 from recipes.structure_splices import CHANGED, NormalCell, joined, random_plan
 
-_FOUND, _WHOLE = 0.2, 0.5  # overlaps with a true box
-_SPLICES_PER_CELL = 200
+_FOUND, _WHOLE = 0.2, 0.45  # overlaps with a true box
+_SPLICES_PER_CELL, _SPREADS_FOR_FINDER = 120, 200
 _HIDDEN, _ROUNDS, _BATCH, _RATE, _DECAY = (64, 32), 16, 128, 0.006, 0.03
+_PRICES = 3, 4, 5, 6, 7
 
 
-def normal_cell(model, strips, sizes, classes, contacts, whole) -> NormalCell:
-    context = model.context(strips, sizes)
-    flipped = context.score().flipped[np.arange(len(classes)), classes]
-    upright = np.where(flipped[:, None, None], strips[:, ::-1], strips)
-    return NormalCell(upright, sizes, context.scale, classes, contacts, whole)
-
-
-def single_cells(folder: Path, model: ChromosomeModel) -> list[tuple[str, NormalCell]]:
-    """Each cell of a labels.csv, with its case."""
-    with Engine() as engine:
-        cells = read_examples(folder / "labels.csv", engine, rotation_seed=0).by_cell()
-    return [
-        (
-            c.cases[0],
-            normal_cell(model, c.strips, c.sizes, c.classes, np.zeros((len(c), 2)), c.classes >= 0),
-        )
-        for c in cells
-    ]
-
-
-def spread_cells(folder: Path, model: ChromosomeModel) -> list[tuple[str, NormalCell]]:
-    """The normal spreads as kindsort cuts them, bad cuts included, with the set's own labels."""
+def upright_cells(examples: Examples, banding: Banding) -> list[NormalCell]:
+    """The cells of examples that lie p arm first."""
     cells = []
+    for cell in examples.by_cell():
+        scale = cell_scales(cell.sizes, cell.classes, cell.cells, banding.usual_sizes)[0][0]
+        contacts, whole = np.zeros((len(cell), 2)), np.ones(len(cell), bool)
+        cells.append(NormalCell(cell.strips, cell.sizes, scale, cell.classes, contacts, whole))
+    return cells
+
+
+def spread_cells(folder: Path, model: ChromosomeModel) -> list[NormalCell]:
+    """The normal tuning spreads as kindsort cuts them, bad cuts included, with the set's labels."""
+    cells, parts = [], taichung_parts(folder)
     for path, (row, classes, boxes) in read_boxes(folder).items():
-        if is_set_aside(row["case"]) or row["finding"] != "normal" or row["chromosomes"]:
+        normal = row["finding"] == "normal" and row["karyotype"] and not row["chromosomes"]
+        if parts[row["case"]] != "tune" or not normal:
             continue
-        pieces = [call.piece for call in read_cell(path, path.stem, model).cell.calls]
+        pieces = [call.piece for call in read_cells(path, path.stem, model)[0].cell.calls]
         overlaps = box_overlaps([piece.box for piece in pieces], boxes)
-        own = np.where(overlaps.max(1) > _FOUND, classes[overlaps.argmax(1)], -1)
+        strips, sizes = stack([piece.chromosome for piece in pieces])
+        context = model.context(strips, sizes)
+        scores = context.score()
+        # Chromosomes that cross may have nearly the same box.
+        nearest = (overlaps + 0.02 * scores.log_probabilities[:, classes].clip(-10)).argmax(1)
+        overlap = overlaps[np.arange(len(pieces)), nearest]
+        own = np.where(overlap > _FOUND, classes[nearest], -1)
+        flipped = scores.flipped[np.arange(len(own)), own]
+        upright = np.where(flipped[:, None, None], strips[:, ::-1], strips)
         contacts = np.array([(piece.touches, piece.hidden) for piece in pieces])
-        measured = stack([piece.chromosome for piece in pieces])
-        if (whole := overlaps.max(1) > _WHOLE).sum() >= 30:
-            cells.append((row["case"], normal_cell(model, *measured, own, contacts, whole)))
+        if (whole := overlap > _WHOLE).sum() >= 30:
+            cells.append(NormalCell(upright, sizes, context.scale, own, contacts, whole))
     return cells
 
 
@@ -130,33 +133,55 @@ def train_scorers(tables: list[np.ndarray], truth: np.ndarray, rng) -> tuple[Per
     return tuple(scorers)
 
 
-def split(data: Path, model: ChromosomeModel) -> tuple[list[NormalCell], list[NormalCell]]:
-    """The cells for the finder, and those for the scorers."""
-    with_spread = {path.name.split(".")[0] for path in (data / "passau" / "spreads").iterdir()}
-    halves: tuple[list, list] = [], []
-    for case, cell in single_cells(data / "passau", model):
-        if case not in with_spread or not is_set_aside(case):
-            halves[case in with_spread].append(cell)
-    halves[0].extend(cell for _, cell in single_cells(data / "bioimlab", load_model()))
-    for case, cell in spread_cells(data / "taichung_cases", load_model()):
-        halves[zlib.crc32(case.encode()) // 2 % 2].append(cell)
-    return halves
+def trained(made: list[list[np.ndarray]], rng) -> tuple[Perceptron, ...]:
+    *tables, truth = map(np.concatenate, zip(*made, strict=True))
+    return train_scorers(tables, truth, rng)
+
+
+def print_false_alarms(cells: list[NormalCell], made: list[list[np.ndarray]], rng) -> None:
+    """Cross-validated in alternate runs of twenty cells, so mostly by case."""
+    order = np.arange(len(cells)) // 20 % 2
+    leads = np.empty(len(cells))
+    for half in range(2):
+        scorers = trained([made[index] for index in np.flatnonzero(order != half)], rng)
+        for index in np.flatnonzero(order == half):
+            *tables, truth = (each[: (cells[index].classes >= 0).sum()] for each in made[index])
+            scores = in_columns([s(np.float32(t)) for s, t in zip(scorers, tables, strict=True)])
+            rows = np.arange(len(truth))
+            leads[index] = (scores[rows, CHANGED + truth] - scores[rows, truth]).max()
+    spread = np.array([cell.contacts.any() for cell in cells])
+    for price in _PRICES:
+        shares = (leads[~spread] > price).mean(), (leads[spread] > price).mean()
+        print("At {}, a change in {:.1%} of normal cells, {:.1%} of spreads".format(price, *shares))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("data", "model", "output"):
+    for name in ("data", "work"):
         parser.add_argument(name, type=Path)
-    arguments, rng = parser.parse_args(), np.random.default_rng(0)
-    model = load_model(arguments.model)
-    (banding,) = model.bandings.values()
-    for_finder, for_scorers = split(arguments.data, model)
-    finder = learn_loci(for_finder, banding.usual_sizes[:, LENGTH], rng)
-    made = [examples(cell, finder, banding, rng) for cell in for_scorers]
-    *tables, truth = map(np.concatenate, zip(*made, strict=True))
-    save_structure_model(
-        arguments.output, StructureModel(finder, train_scorers(tables, truth, rng))
+    given, rng, model = parser.parse_args(), np.random.default_rng(0), load_model()
+    banding, passau = model.bandings["G"], given.data / "passau"
+    crops, tracks = crop_examples(passau, "train"), track_examples(given.work)
+    with_spread = np.isin(
+        crops.cases, [path.name.split(".")[0] for path in passau.glob("spreads/*")]
     )
+    with Engine() as engine:
+        quinacrine = read_examples(given.data / "bioimlab", engine)
+    cut = upright_cells(tracks.take(tracks.classes != NOT_WHOLE), banding)
+    for_finder = [
+        *upright_cells(crops.take(~with_spread), banding),
+        *upright_cells(replace(quinacrine, strips=quinacrine.upright()), banding),
+        *cut[:_SPREADS_FOR_FINDER],  # Taichung's, which are numbered last
+    ]
+    finder = learn_loci(for_finder, banding.usual_sizes[:, LENGTH], rng)
+    cells = [
+        *upright_cells(crops.take(with_spread), banding),
+        *upright_cells(crop_examples(passau, "tune"), banding),
+        *spread_cells(given.data / "taichung_cases", model),
+    ]
+    made = [examples(cell, finder, banding, rng) for cell in cells]
+    save_structure_model(StructureModel(finder, trained(made, rng)))
+    print_false_alarms(cells, made, rng)
 
 
 if __name__ == "__main__":

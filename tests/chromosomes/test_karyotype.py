@@ -12,6 +12,7 @@ import kindsort
 from kindsort import InputError
 from kindsort.chromosomes.classes import LABELS, X
 from kindsort.chromosomes.io.model_file import SHIPPED, load_model
+from kindsort.chromosomes.io.weights import NETWORK, SCORERS, STRUCTURE
 from kindsort.chromosomes.simulate import normal_classes, simulate_cell, simulate_chromosome
 from kindsort.report.karyogram import karyogram_png, uprights
 
@@ -134,13 +135,14 @@ def test_only_doubtful_chromosomes_are_marked(images):
 
 def test_a_damaged_model_is_refused(tmp_path):
     whole, arrays = SHIPPED.read_bytes(), dict(np.load(SHIPPED))
-    assert len(whole) < 5e6
+    assert sum(path.stat().st_size for path in (SHIPPED, NETWORK, SCORERS, STRUCTURE)) < 15e6
     (tmp_path / "cut.npz").write_bytes(whole[:100_000])
     (tmp_path / "flipped.npz").write_bytes(whole[:500_000] + b"1234" + whole[500_004:])
     (tmp_path / "empty.npz").touch()
     np.savez(tmp_path / "other.npz", values=[1])
     np.savez(tmp_path / "shape.npz", **arrays | {"0.denver.metric": np.eye(2)})
     np.savez(tmp_path / "nan.npz", **arrays | {"1.in_cell.temperature": np.nan})
+    np.savez(tmp_path / "encoder.npz", **arrays | {"encoder.0": arrays["encoder.0"][:9999]})
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match="damaged"):
             load_model(path)

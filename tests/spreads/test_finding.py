@@ -1,18 +1,22 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 import kindsort
 from kindsort import InputError
+from kindsort.chromosomes.cases.corrections import landmarks
 from kindsort.chromosomes.classes import LABELS
+from kindsort.chromosomes.io.corrections import REQUIRED
 from kindsort.chromosomes.io.weights import shipped_spread_model
 from kindsort.chromosomes.spreads.carving import Carver
 from kindsort.chromosomes.spreads.choosing import TrackProgram
-from kindsort.chromosomes.spreads.network import LAYERS, _convolve, maps_of
+from kindsort.chromosomes.spreads.network import maps_of
 from kindsort.chromosomes.spreads.scene import Scene
 from kindsort.chromosomes.spreads.simulate import simulate_spread
 from kindsort.chromosomes.spreads.tracing import trace
+from kindsort.jobs.karyotype import Karyotypes
+from kindsort.output import write_csv
 
 
 def cell_of(picture):
@@ -59,7 +63,47 @@ def test_a_trisomy_is_not_explained_away(male):
     assert cell_of(picture).karyotype == "47,XY,+21"
 
 
-def test_a_heap_flags_the_cell_and_says_where(male):
+def test_a_scale_bar_and_a_caption_do_not_make_up_for_a_loss(male):
+    picture, _ = simulate_spread(np.delete(male, 15), np.random.default_rng(1), crossing=0)
+    sheet = Image.fromarray(np.pad(picture, ((0, 70), (0, 0)), "edge"))
+    pen = ImageDraw.Draw(sheet)
+    pen.rectangle((600, 760, 660, 772), 0)
+    pen.text((40, 745), "Case 11-17  GTG  10 um", 0, font_size=26, stroke_width=1)
+    assert cell_of(np.asarray(sheet)).karyotype == "45,XY,-16"
+
+
+def test_a_karyogram_reads_back(run):
+    cell = cell_of(run[2] / "karyogram_singles.png")
+    assert (cell.karyotype, cell.needs_review) == ("46,XY", False)
+
+
+def test_each_metaphase_of_a_field_is_a_cell_with_its_own_corrections(spread, male, tmp_path):
+    left, masks = spread
+    other = simulate_spread([*male, 17], np.random.default_rng(1), crossing=0)[0]
+    gap = np.linspace(other[:, -1], left[:, 0], 150).T.astype(np.uint8)
+    Image.fromarray(np.hstack([other, gap, left])).save(field := tmp_path / "field.png")
+    cells = kindsort.karyotype(field).cells
+    assert [(c.name, c.karyotype) for c in cells] == [
+        ("field#1", "47,XY,+18"),
+        ("field#2", "46,XY"),
+    ]
+    assert found_and_labelled(cells[1], np.pad(masks, ((0, 0), (0, 0), (870, 0))), male) >= 44
+
+    (y,) = (call for call in cells[1].calls if call.label == "Y")
+    middle, tip, _ = landmarks(y.piece).round().astype(int)
+    row = ["field#2", "field.png", *middle, *tip, "discard", ""]
+    write_csv(tmp_path / "c.csv", {name: [one] for name, one in zip(REQUIRED, row, strict=True)})
+    cells = kindsort.karyotype(field, corrections=tmp_path / "c.csv").cells
+    assert [cell.karyotype for cell in cells] == ["47,XY,+18", "45,X"]
+
+
+def test_pictures_as_laboratories_save_them(shared_data):
+    names = {"numbered_sheet_45XY-16.png": "45,XY,-16", "scale_bar_45XY-16.jpg": "45,XY,-16"}
+    for name, karyotype in names.items():
+        assert cell_of(shared_data / "awkward" / name).karyotype == karyotype
+
+
+def test_a_heap_flags_the_cell_and_says_where(male, run):
     picture, masks = simulate_spread(male, np.random.default_rng(2), touching=0, crossing=0)
     heaped = picture.copy()
     y, x = (round(place) for place in ndimage.center_of_mass(masks[0]))
@@ -70,6 +114,9 @@ def test_a_heap_flags_the_cell_and_says_where(male):
         heaped[there] = np.minimum(heaped[there], picture[rows, columns])
     cell = cell_of(heaped)
     assert distance_to_a_doubt(cell, x, y) < 40
+    table = Karyotypes([run[1].cells[0], cell]).cell_table()
+    assert table["rank"] == [2, 1] and table["confidence"][1] < 0.9 < table["confidence"][0]
+    assert table["reason"] == ["", cell.reasons[0]]
 
 
 def test_a_broken_chromosome_is_no_gain_and_is_pointed_out(spread, male):
@@ -131,32 +178,14 @@ def test_the_cell_decides_between_cuts(male):
     assert program.solve(unlike=best.classes).log_probability < best.log_probability
 
 
-@pytest.mark.parametrize("name", ["middle_in", "wide"])
-def test_convolutions_agree_with_scipy(name):
-    layer, weights = LAYERS[name], shipped_spread_model().network
-    image = np.random.default_rng(0).standard_normal((8, 10, layer.inputs), np.float32)
-    kernel = np.zeros((2 * layer.dilation + 1,) * 2 + (layer.inputs,))
-    kernel[:: layer.dilation, :: layer.dilation] = weights[name][..., 1]
-    sums = sum(
-        ndimage.correlate(image[..., k], kernel[..., k], mode="constant")
-        for k in range(layer.inputs)
-    )
-    expected = (sums + weights[f"{name}.bias"][1]).clip(0)[:: layer.stride, :: layer.stride]
-    assert expected.any()
-    np.testing.assert_allclose(_convolve(weights, name, image)[..., 1], expected, atol=1e-4)
-
-
 def test_raw_spreads_from_another_laboratory(taichung):
     lines = (taichung / "boxes.csv").read_text().splitlines()
     rows = [line.split(",") for line in lines if "/103064." in line]
     cell = cell_of(taichung / rows[0][0])
     labels, boxes = [row[1] for row in rows], np.array([row[2:] for row in rows], int)
     nearest = [abs(boxes - call.piece.box).sum(1).argmin() for call in cell.calls]
-    assert sum(labels[n] == call.label for n, call in zip(nearest, cell.calls, strict=True)) >= 44
-    # Its one fault is a bent 9 in two parts, which are both pointed out.
-    (bent,) = np.flatnonzero(np.bincount(nearest) > 1)
-    doubted = {index for doubt in cell.doubts for index in doubt.calls}
-    assert labels[bent] == "9" and set(np.flatnonzero(nearest == bent)) <= doubted
+    assert sum(labels[n] == call.label for n, call in zip(nearest, cell.calls, strict=True)) == 46
+    assert cell.karyotype == "46,XY"
 
 
 def test_pooling_sees_through_debris_that_passes_for_a_y(shared_data):

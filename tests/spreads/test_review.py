@@ -322,25 +322,3 @@ def test_the_page_writes_karyotypes_as_the_package_does(page, male):
     assert page.browser.execute_script(script, np.array(cells).tolist(), told) == list(
         map(iscn, cells)
     )
-
-
-def test_a_bent_9_in_two_parts_can_be_made_whole(page, taichung, tmp_path):
-    picture = next((taichung / "spreads").glob("103064.*"))
-    before = kindsort.karyotype(picture, tmp_path / "real").cells[0]
-    whole, part = sorted(
-        (n for n, call in enumerate(before.calls) if call.label == "9"),
-        key=lambda n: -before.calls[n].piece.chromosome.length,
-    )
-    gaps = [
-        np.hypot(*(call.piece.axis[20] - before.calls[part].piece.axis[20]))
-        for call in before.calls
-    ]
-    page.open(tmp_path / "real")
-    page.tile("9", part).click()
-    page.press("join")
-    page(f'#karyogram [data-index="{np.argsort(gaps)[1]}"] > rect').click()
-    page("#checked").click()
-    after = kindsort.karyotype(picture, corrections=page.download("save")).cells[0]
-    assert (page.line, after.karyotype, after.needs_review) == ("46,XY", "46,XY", False)
-    lengths = [call.piece.chromosome.length for call in (after.calls[-1], before.calls[whole])]
-    assert lengths[0] == pytest.approx(lengths[1], rel=0.2)

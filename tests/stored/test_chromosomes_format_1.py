@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import kindsort
+from kindsort.chromosomes.simulate import normal_classes
+from kindsort.chromosomes.spreads.simulate import simulate_spread
 
 MODEL = "chromosomes.npz"
 
@@ -37,3 +39,8 @@ def test_a_model_can_be_updated():
 def test_corrections_apply():
     (cell,) = kindsort.karyotype("cell", model=MODEL, corrections="corrections.csv").cells
     assert (cell.karyotype, cell.needs_review) == ("47,X,+21,+22", False)
+
+
+def test_a_model_reads_a_spread():
+    picture, _ = simulate_spread(normal_classes(male=True), np.random.default_rng(1), crossing=0)
+    assert kindsort.karyotype(picture, model=MODEL).cells[0].karyotype == "46,XY"

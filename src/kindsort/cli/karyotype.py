@@ -39,9 +39,9 @@ def karyotype(
     with progress_bars() as progress:
         result = karyotype(**options, progress=progress)
     for cell in result.cells:
-        print(_verdict(cell))
+        print(_verdict(cell, cell.reasons[:1]))
     for case in result.cases:
-        print(f"Case {_verdict(case)}")
+        print(f"Case {_verdict(case, case.reasons)}")
     print(f"Report: {output / 'report.html'}")
     if (labelled := output / "labelled" / "labels.csv").exists():
         print(f"For train-chromosomes: {labelled}")
@@ -49,7 +49,7 @@ def karyotype(
         raise Exit(1)
 
 
-def _verdict(result: "Cell | Case") -> str:
+def _verdict(result: "Cell | Case", reasons: list[str]) -> str:
     structure = f"  STRUCTURE: {';'.join(result.structure)}" if result.structure else ""
-    review = f"  REVIEW: {'; '.join(result.reasons)}" if result.needs_review else ""
+    review = f"  REVIEW: {'; '.join(reasons)}" if reasons else ""
     return f"{result.name}: {result.karyotype or '-'}{structure}{review}"

@@ -14,7 +14,7 @@ from kindsort.chromosomes.classifying.examples import Examples
 from kindsort.chromosomes.classifying.examples import folds as case_folds
 from kindsort.chromosomes.classifying.training import train_banding
 from kindsort.chromosomes.io.labelled import labels_file, read_examples
-from kindsort.chromosomes.io.model_file import load_model
+from kindsort.chromosomes.io.model_file import load_model, shipped_encoder
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
 from kindsort.jobs.train_chromosomes import check_enough
@@ -106,7 +106,7 @@ def _cross(
         engine.stage("Training"),
         engine.using(bytes_per_call=_BYTES_PER_CHROMOSOME * len(examples)),
     ):
-        bandings = engine.map(train_banding, parts, rng.spawn(count))
+        bandings = engine.map(train_banding, parts, [shipped_encoder()] * count, rng.spawn(count))
     return [
         (ChromosomeModel({"own": one}), examples.take(fold == at))
         for at, one in enumerate(bandings)

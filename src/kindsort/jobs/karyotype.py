@@ -13,7 +13,7 @@ from kindsort.chromosomes.cases.clones import Case, pool
 from kindsort.chromosomes.cases.corrections import CellCorrections, corrected, corrections_by_cell
 from kindsort.chromosomes.classifying.cell import Cell
 from kindsort.chromosomes.classifying.classifier import ChromosomeModel
-from kindsort.chromosomes.io.cells import fingerprints_of, read_cell
+from kindsort.chromosomes.io.cells import fingerprints_of, read_cells
 from kindsort.chromosomes.io.corrections import read_corrections
 from kindsort.chromosomes.io.inputs import CellInput, cell_inputs
 from kindsort.chromosomes.io.model_file import load_model
@@ -70,7 +70,8 @@ def karyotype(
     """Classify each cell's chromosomes, and find the karyotype of each cell and case.
 
     A cell is a folder of single chromosomes or one picture, such as a metaphase spread, or the same
-    as a list of arrays or one array. A case is a folder of cells, or a mapping of names to cells.
+    as a list of arrays or one array. A picture of several metaphases gives a cell for each.
+    A case is a folder of cells, or a mapping of names to cells.
     An outer mapping names the cells and cases. `corrections` are files saved from reports on these
     cells; for a cell in several, the last counts. Raises InputError if no cell can be read.
     """
@@ -91,14 +92,15 @@ def karyotype(
         with engine.stage("Classifying"):
             # A picture may be a whole spread, which takes as long as several folders.
             load = sum(1 if path.is_dir() else 6 for path in paths)
-            outcomes = over_cells(engine, load)(
-                _run_cell,
+            by_input = over_cells(engine, load)(
+                _run_input,
                 inputs,
-                [by_cell.get(cell.name) for cell in inputs],
+                [by_cell.get(cell.name, {}) for cell in inputs],
                 [fingerprints.get(cell.name, {}) for cell in inputs],
                 model=loaded,
                 draw=output is not None,
             )
+        outcomes = [outcome for own in by_input for outcome in own]
         errors = [outcome.error for outcome in outcomes if outcome.error]
         if len(errors) == len(outcomes):
             raise errors[0]
@@ -120,21 +122,29 @@ def karyotype(
     return result
 
 
-def _run_cell(
+def _run_input(
     given: CellInput,
-    corrections: CellCorrections | None,
+    corrections: Mapping[str, CellCorrections],
     fingerprints: dict[str, str],
     model: ChromosomeModel,
     draw: bool,
-) -> _Outcome:
+) -> list[_Outcome]:
     name = given.name
     try:
-        analysed = read_cell(given.source, name, model)
+        found = read_cells(given.source, name, model)
     except (OSError, ValueError, ArithmeticError, LookupError) as fault:  # the batch goes on
         cause = f"it could not be analysed ({getattr(fault, 'strerror', None) or fault})"
         error = fault if isinstance(fault, InputError) else InputError(name, cause, "Check it")
-        return _Outcome(Cell(name, [], "", [doubt_from(error)], case=given.case), error=error)
-    analysed = replace(analysed, cell=replace(analysed.cell, case=given.case))
-    if corrections:
-        analysed = replace(analysed, cell=corrected(analysed, corrections, fingerprints, model))
-    return _Outcome(analysed.cell, view_of(analysed, fingerprints) if draw else None)
+        return [_Outcome(Cell(name, [], "", [doubt_from(error)], case=given.case), error=error)]
+    numbers, outcomes = [each.cell.name.removeprefix(name) for each in found], []
+    for number in corrections.keys() - numbers:
+        own = corrections[number]
+        cause = f"the picture {name} shows no cell {own.name}"
+        raise InputError(own.rows[0].source, cause, "Drop that cell's rows")
+    for number, analysed in zip(numbers, found, strict=True):
+        cell = replace(analysed.cell, case=given.case)
+        if number in corrections:
+            cell = corrected(replace(analysed, cell=cell), corrections[number], fingerprints, model)
+        view = view_of(replace(analysed, cell=cell), fingerprints) if draw else None
+        outcomes.append(_Outcome(cell, view))
+    return outcomes

@@ -14,7 +14,7 @@ from kindsort.chromosomes.classifying.classifier import ChromosomeModel
 from kindsort.chromosomes.classifying.examples import Examples
 from kindsort.chromosomes.classifying.training import train_banding
 from kindsort.chromosomes.io.labelled import labels_file, read_examples
-from kindsort.chromosomes.io.model_file import load_model, save_model
+from kindsort.chromosomes.io.model_file import load_model, save_model, shipped_encoder
 from kindsort.engine import Engine, Progress, no_progress
 from kindsort.errors import InputError
 from kindsort.output import PathArg, check_file, new_file
@@ -64,7 +64,9 @@ def train_chromosomes(
         with engine.stage("Training"):
             rngs = np.random.default_rng(seed).spawn(len(joined))
             trained = {
-                name: train_banding(examples, rng, start.bandings.get(name), engine.map_threads)
+                name: train_banding(
+                    examples, shipped_encoder(), rng, start.bandings.get(name), engine.map_threads
+                )
                 for (name, examples), rng in zip(joined.items(), rngs, strict=True)
             }
     model = ChromosomeModel(start.bandings | trained)

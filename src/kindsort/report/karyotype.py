@@ -21,6 +21,7 @@ from kindsort.report.karyotype_tables import (
     cell_table,
     chromosome_table,
     clones_by_cell,
+    review_order,
 )
 from kindsort.report.page import write_page
 from kindsort.report.review_data import CellView
@@ -45,7 +46,8 @@ def write_run(
         "derivatives": {k.name: [LABELS[index] for index in k.classes] for k in KINDS if k.arm},
         "cells": [view and view.data for view in views],
     }
-    values = {"cells": cells, "cases": cases, "clones": clones_by_cell(cases), "views": views}
+    values: dict = {"cells": cells, "cases": cases, "clones": clones_by_cell(cases), "views": views}
+    values["order"] = review_order(cells)
     write_page(
         folder / "report.html", "karyotype.html", settings=settings, modules=_modules(), **values
     )

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from math import isnan
 from typing import Any
 
+import numpy as np
+
 from kindsort.chromosomes.cases.clones import Case
 from kindsort.chromosomes.classifying.cell import Call, Cell
 
@@ -27,7 +29,10 @@ def cell_table(cells: Sequence[Cell], cases: Sequence[Case]) -> dict[str, list]:
         "case": [cell.case for cell in cells],
         "count": [len(cell.calls) for cell in cells],
         **_verdicts(cells),
+        "reason": [cell.reasons[0] if cell.doubts else "" for cell in cells],
         "clone": [clones.get(cell.name, "") for cell in cells],
+        "confidence": ["" if c.confidence is None else round(c.confidence, 4) for c in cells],
+        "rank": (np.argsort(review_order(cells)) + 1).tolist(),
     }
 
 
@@ -35,6 +40,11 @@ def chromosome_table(cells: Sequence[Cell]) -> dict[str, list]:
     """One row a chromosome."""
     rows = [_row(cell, call) for cell in cells for call in cell.calls]
     return {name: [row[name] for row in rows] for name in rows[0]} if rows else {"cell": []}
+
+
+def review_order(cells: Sequence[Cell]) -> list[int]:
+    """The cells' indices, from the least confident up."""
+    return sorted(range(len(cells)), key=lambda index: cells[index].confidence or 0)
 
 
 def clones_by_cell(cases: Sequence[Case]) -> dict[str, str]:

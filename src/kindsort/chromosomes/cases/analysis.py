@@ -5,32 +5,38 @@ from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 
 import numpy as np
-from scipy import ndimage
 
 from kindsort.chromosomes.classifying.cell import Cell, MeasuredCell, Piece, classify_cell
 from kindsort.chromosomes.classifying.classifier import ChromosomeModel
-from kindsort.chromosomes.classifying.review import COMPLETE_COUNTS, Doubt
-from kindsort.chromosomes.measuring.mask import EIGHT_NEIGHBOURS, main_object, stain_and_mask
-from kindsort.chromosomes.measuring.measure import measure
-from kindsort.chromosomes.measuring.single import SMALLEST_AREA, are_light, measure_single
-from kindsort.chromosomes.spreads.carving import corners_of
-from kindsort.chromosomes.spreads.doubts import doubts_of
+from kindsort.chromosomes.classifying.review import (
+    COMPLETE_COUNTS,
+    NORMAL_UNLIKENESS,
+    Corners,
+    Doubt,
+)
+from kindsort.chromosomes.measuring.objects import Objects
+from kindsort.chromosomes.measuring.single import are_light, measure_single
+from kindsort.chromosomes.spreads.candidates import SpreadModel, Survey, survey_of
+from kindsort.chromosomes.spreads.carving import Box, corners_of
+from kindsort.chromosomes.spreads.doubts import judged
+from kindsort.chromosomes.spreads.fields import metaphases
 from kindsort.chromosomes.spreads.finding import (
     Segmentation,
-    SpreadModel,
     cut_out,
     readings_of,
     segment,
 )
+from kindsort.chromosomes.spreads.network import MAP_WIDTH, maps_of
 from kindsort.chromosomes.spreads.scene import Scene, scene_of, stands_out_light, zoomed
 from kindsort.chromosomes.structure.calling import examined
 from kindsort.chromosomes.structure.scoring import StructureModel
 from kindsort.errors import InputError
 
+IN_FIELD = "#"
+"""Stands between a field's name and the number of one of its cells."""
 MAX_FIELD_IN_WIDTHS = 300
 _LEAST_WIDTH = 4.0
 _PREVIEW_PIXELS = 4e6  # in which the widest field's chromosomes are still over 6 pixels wide
-_FEW = 10
 _SECOND_OBJECT = 0.2  # of a typical chromosome's area; a 21 has 0.35
 _WHOLE_CELL_IN_SQUARE_WIDTHS = 60  # one chromosome covers up to 20, and a cell 200 or more
 
@@ -91,17 +97,32 @@ def analyse_singles(
     return AnalysedCell(_karyotyped(name, sample, models), scenes)
 
 
-def analyse_picture(image: np.ndarray, name: str, source: str, models: CellModels) -> AnalysedCell:
-    """Segment and classify a cell given as one grey image, which `source` names in messages."""
+def analyse_picture(
+    image: np.ndarray, name: str, source: str, models: CellModels
+) -> list[AnalysedCell]:
+    """Segment and classify each cell in a grey image, which `source` names in messages."""
     if image.size > _PREVIEW_PIXELS:  # a hopeless picture must not cost gigabytes first
         _scene_of_cell(_preview(image), source, (image.size / _PREVIEW_PIXELS) ** 0.5)
-    if apart := _lying_apart(image, name, source, models):
-        return apart
+    objects = Objects.of(image)
+    if objects.are_few() and (apart := _lying_apart(objects, name, source, models)):
+        return [replace(apart, picture=image)]
     scene, light = _scene_of_cell(image, source)
-    if not (found := segment(scene, models.classifier, models.spreads)):
-        raise _no_cell(source)
-    cell = karyotype_spread(found, name, source, light, models)
-    return AnalysedCell(cell, {source: scene}, image, segmented=True)
+    maps, cells = maps_of(scene, models.spreads.network), []
+    for number, (box, part) in enumerate(metaphases(scene, maps), 1):
+        own_maps, own_name = maps_of(part, models.spreads.network), f"{name}{IN_FIELD}{number}"
+        cell = _spread(part, survey_of(own_maps, models.spreads), own_name, source, light, models)
+        scenes = {source: replace(scene, width=part.width)}
+        cells.append(AnalysedCell(_moved(cell, box), scenes, image, segmented=True))
+    if cells:
+        return cells
+    survey = survey_of(maps, models.spreads)
+    objects = objects.without_lettering(zoomed(maps.body, scene.width / MAP_WIDTH, image.shape))
+    count = len(objects.numbers)
+    untouching = survey and count >= len(survey.likely) and count in COMPLETE_COUNTS
+    if untouching and (apart := _lying_apart(objects, name, source, models)):
+        return [replace(apart, picture=image)]
+    cell = _spread(scene, survey, name, source, light, models)
+    return [AnalysedCell(cell, {source: scene}, image, segmented=True)]
 
 
 def karyotype_spread(
@@ -111,8 +132,8 @@ def karyotype_spread(
     cutouts = cut_out(found)
     pieces = [cutout.piece(source, found.carver.measure(cutout)) for cutout in cutouts]
     cell = _karyotyped(name, MeasuredCell(pieces, light), models)
-    doubts = [*cell.doubts, *doubts_of(found, cutouts, cell)]
-    return replace(cell, doubts=doubts, readings=readings_of(found, cell.readings[0]))
+    cell = judged(cell, found, cutouts, models.spreads)
+    return replace(cell, readings=readings_of(found, cell.readings[0]))
 
 
 def shows_whole_cell(image: np.ndarray) -> bool:
@@ -131,6 +152,25 @@ def doubt_from(error: InputError) -> Doubt:
 def _karyotyped(name: str, sample: MeasuredCell, models: CellModels) -> Cell:
     context = sample.context(models.classifier)
     return examined(classify_cell(name, sample, context), sample, context, models.structure)
+
+
+def _spread(
+    scene: Scene, survey: Survey | None, name: str, source: str, light: bool, models: CellModels
+) -> Cell:
+    if not (found := survey and segment(scene, survey, models.classifier, models.spreads)):
+        raise _no_cell(source)
+    return karyotype_spread(found, name, source, light, models)
+
+
+def _moved(cell: Cell, box: Box) -> Cell:
+    """A cell that was found within this box of a picture, with its places in the whole."""
+    x, y = corners_of(box)[:2]
+
+    def moved(own: Corners | None) -> Corners | None:
+        return own and (own[0] + x, own[1] + y, own[2] + x, own[3] + y)
+
+    calls = [replace(c, piece=replace(c.piece, box=moved(c.piece.box))) for c in cell.calls]
+    return replace(cell, calls=calls, doubts=[replace(d, box=moved(d.box)) for d in cell.doubts])
 
 
 def _preview(image: np.ndarray) -> np.ndarray:
@@ -155,29 +195,18 @@ def _no_cell(source: str) -> InputError:
 
 
 def _lying_apart(
-    image: np.ndarray, name: str, source: str, models: CellModels
+    objects: Objects, name: str, source: str, models: CellModels
 ) -> AnalysedCell | None:
     """The cell from connected components alone; None unless each is plainly one chromosome."""
-    light = are_light([image])
-    stain, mask = stain_and_mask(image, light)
-    parts, _ = ndimage.label(mask, EIGHT_NEIGHBOURS)
-    areas = np.bincount(parts[mask])[1:]
-    if areas.max(initial=0) < SMALLEST_AREA:
-        return None
-    typical = np.median(np.repeat(areas, areas))
-    kept = np.flatnonzero(areas >= max(SMALLEST_AREA, 0.12 * typical))
-    few = len(kept) < _FEW and areas[kept].sum() > 0.9 * areas.sum()
-    if len(kept) not in COMPLETE_COUNTS and not few:
-        return None
-    boxes, pieces = ndimage.find_objects(parts), []
-    for index in kept:
-        chromosome = measure(stain[boxes[index]], main_object(parts[boxes[index]] == index + 1))
-        pieces.append(Piece(source, chromosome, corners_of(boxes[index])))
-    sample = MeasuredCell(pieces, light)
+    pieces = [Piece(source, each, corners_of(box)) for box, each in objects.measured()]
+    sample = MeasuredCell(pieces, objects.light)
     context = sample.context(models.classifier)
-    cell = classify_cell(name, sample, context)
-    single = all(call.unlikeness < 1 and (few or not call.doubtful) for call in cell.calls)
-    if cell.needs_review and not single:
+    cell, few = classify_cell(name, sample, context), objects.are_few()
+    limit = 1 if few else NORMAL_UNLIKENESS
+    single = all(call.unlikeness < limit and (few or not call.doubtful) for call in cell.calls)
+    fragments = not few and context.own.whole is not None and context.own.whole.min() < -1
+    if fragments or (cell.needs_review and not single):
         return None
-    scene = Scene(stain, mask, float(np.median([piece.chromosome.width for piece in pieces])))
-    return AnalysedCell(examined(cell, sample, context, models.structure), {source: scene}, image)
+    width = float(np.median([piece.chromosome.width for piece in pieces]))
+    scene = Scene(objects.stain, objects.labels > 0, width)
+    return AnalysedCell(examined(cell, sample, context, models.structure), {source: scene})

@@ -1,12 +1,13 @@
 """Applies a reviewer's corrections to a classified cell."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PureWindowsPath
 
 import numpy as np
 
-from kindsort.chromosomes.cases.analysis import AnalysedCell
+from kindsort.chromosomes.cases.analysis import IN_FIELD, AnalysedCell
 from kindsort.chromosomes.cases.drawing import drawn_calls
 from kindsort.chromosomes.classes import CLASSES
 from kindsort.chromosomes.classifying.cell import CHANGED, Call, Cell, Piece, reading_of
@@ -63,26 +64,29 @@ class CellCorrections:
 
 def corrections_by_cell(
     reviewed: Sequence[CellCorrections], fingerprints: Mapping[str, Mapping[str, str]]
-) -> dict[str, CellCorrections]:
-    """Each cell's corrections, given its images' fingerprints. Later ones replace earlier ones.
+) -> dict[str, dict[str, CellCorrections]]:
+    """Each input's corrections, given its images' fingerprints. Later ones replace earlier ones.
 
-    They go to the cell that has their pictures, whatever it is named now. Raises InputError if none
-    has, since they would be lost unnoticed.
+    The inner key is what a field with several cells adds to a cell's name, and otherwise empty.
+    They go to the input that has their pictures, whatever it is named now. Raises InputError if
+    none has, since they would be lost unnoticed.
     """
-    matched = {}
+    matched: dict[str, dict[str, CellCorrections]] = {}
     contents = {name: set(images.values()) for name, images in fingerprints.items()}
     for own in reviewed:
         wanted = {row.fingerprint for row in own.rows} - {""}
         fitting = [name for name, has in contents.items() if wanted and wanted <= has]
-        if own.name in fitting or (not wanted and own.name in contents):
-            fitting = [own.name]
+        numbered = own.name not in contents and re.fullmatch(rf"(.*)({IN_FIELD}\d+)", own.name)
+        name, number = numbered.groups() if numbered else (own.name, "")
+        if name in fitting or (not wanted and name in contents):
+            fitting = [name]
         if not fitting:
             cause = f"cell {own.name} is not among those given"
-            if own.name in contents:
+            if name in contents:
                 cause = f"it was saved for other pictures than those of this {own.name}"
             remedy = "Give the pictures that were reviewed, or drop that cell's rows"
             raise InputError(own.rows[0].source, cause, remedy)
-        matched[fitting[0]] = own
+        matched.setdefault(fitting[0], {})[number] = own
     return matched
 
 
@@ -133,6 +137,7 @@ def corrected(
         ]
     readings = [reading_of(_CERTAIN * (np.eye(len(KINDS))[kinds] - 1))]
     odds = _change_odds(cell, kept, checked)
+    result = replace(result, confidence=1.0 if checked and karyotype else None)
     return replace(result, karyotype=karyotype, doubts=doubts, readings=readings, change_odds=odds)
 
 
@@ -166,9 +171,11 @@ def _image_of(row: Correction, fingerprints: Mapping[str, str]) -> str:
 def _as_told(call: Call, row: Correction, sure: bool) -> Call:
     _, first, last = np.hypot(*(landmarks(call.piece) - row.p_tip).T)
     call = call.oriented(bool(last < first))
+    # A found chromosome's index is only rounded in the file; a drawn one's is the reviewer's.
+    rounding = 1e-3 if row.drawn is None else 0
     if (
         row.centromere_index is not None
-        and abs(row.centromere_index - call.centromere_index) > 1e-3
+        and abs(row.centromere_index - call.centromere_index) > rounding
     ):
         call = replace(call, centromere_index=row.centromere_index)
     if row.label and (row.label, row.change) != (call.label, call.change):

@@ -133,13 +133,15 @@ class Cell:
     """For each way to cut the cell, (objects, kinds) log odds against the object being debris."""
     change_odds: np.ndarray | None = field(default=None, repr=False)
     """(24,) log likelihood ratios that a copy is changed; None if structure was not examined."""
+    confidence: float | None = None
+    """The probability that `karyotype` is right; None if there is none, or it was edited."""
     case: str = ""
     checked: bool = False
     """Whether a person has checked it."""
 
     @property
     def reasons(self) -> list[str]:
-        """Why it needs review."""
+        """Why it needs review, the main reason first."""
         return in_words(self.doubts)
 
     @property
@@ -167,7 +169,8 @@ def classify_cell(name: str, sample: MeasuredCell, context: CellContext) -> Cell
     calls = calls_of(sample.pieces, context, scores, assignment)
     readings = [reading_of(scores.log_probabilities)]
     doubts = sample.concerns + doubts
-    return Cell(name, calls, karyotype, doubts, context.name, sample.light, readings)
+    cell = Cell(name, calls, karyotype, doubts, context.name, sample.light, readings)
+    return replace(cell, confidence=1 - assignment.doubt if karyotype else None)
 
 
 def reading_of(log_likelihoods: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ is the paper's network, on length, centromere index and density within the cell.
 bands, the sizes within the cell and the Denver outputs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +14,10 @@ from scipy.special import log_softmax
 from scipy.stats import trim_mean
 
 from kindsort.chromosomes.classes import CLASSES
-from kindsort.chromosomes.measuring.bands import Patterns, describe
+from kindsort.chromosomes.measuring.bands import Patterns, describe, encode
 from kindsort.chromosomes.measuring.centromere import CentromereFinder, short_arm_share
 from kindsort.chromosomes.measuring.measure import Chromosome
+from kindsort.learn.convnet import ConvNet
 from kindsort.learn.rbf_network import Network
 
 LENGTH, WIDTH, AREA, DENSITY = range(4)
@@ -48,6 +49,8 @@ class ChromosomeFeatures:
     sizes: np.ndarray
     features: list[np.ndarray]
     centromeres: np.ndarray
+    whole: np.ndarray | None
+    """The encoder's log odds that each is one whole chromosome."""
 
 
 @dataclass(frozen=True)
@@ -90,12 +93,13 @@ class Banding:
     in_cell: Committee
     usual_sizes: np.ndarray
     """(24, 4) each class's log length, width, area and density, less the cell's scale."""
+    encoder: ConvNet | None = None
+    """Models of format 1 have none."""
 
     def describe(self, strips: np.ndarray, sizes: np.ndarray) -> ChromosomeFeatures:
         """The features of a `stack` of chromosomes."""
-        return ChromosomeFeatures(
-            sizes, describe(self.patterns, strips), self.finder.locate(strips)
-        )
+        features, whole = band_features(self.patterns, self.encoder, strips, sizes)
+        return ChromosomeFeatures(sizes, features, self.finder.locate(strips), whole)
 
     def score(self, described: ChromosomeFeatures, scale: np.ndarray | None = None) -> Scores:
         """Score chromosomes from a cell with this `cell_scale`, or each alone."""
@@ -169,6 +173,21 @@ def stack(chromosomes: Sequence[Chromosome]) -> tuple[np.ndarray, np.ndarray]:
     """The strips (chromosomes, ROWS, LANES + 1) and the log sizes (chromosomes, 4)."""
     sizes = [(each.length, each.width, each.area, each.density) for each in chromosomes]
     return np.stack([each.bands for each in chromosomes]), np.log(sizes)
+
+
+def band_features(
+    patterns: Sequence[Patterns],
+    encoder: ConvNet | None,
+    strips: np.ndarray,
+    sizes: np.ndarray,
+    each: Callable[..., Iterable] = map,
+) -> tuple[list[np.ndarray], np.ndarray | None]:
+    """`each` view's features with the encoder's after them, and the encoder's log odds."""
+    views = describe(patterns, strips, each)
+    if encoder is None:
+        return views, None
+    encoded, whole = encode(encoder, strips, own_measures(sizes)[:, 0])
+    return [np.concatenate([view, encoded], axis=2) for view in views], whole
 
 
 def three_features(relative: np.ndarray, located: np.ndarray) -> np.ndarray:

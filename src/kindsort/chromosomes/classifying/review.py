@@ -15,7 +15,7 @@ DOUBTFUL_BELOW = 0.9
 # Debris, a broken chromosome or two that touch all look like a gain or a loss, so a change must
 # meet stricter limits than a normal karyotype.
 _NORMAL_DOUBT, _CHANGED_DOUBT = 0.05, 0.01
-_NORMAL_UNLIKENESS, _CHANGED_UNLIKENESS = 1.8, 1.0
+NORMAL_UNLIKENESS, _CHANGED_UNLIKENESS = 1.8, 1.0
 _SURE_GAIN, _FORCED = 0.8, 0.1
 _STRANGE_UNLIKENESS, _ALIEN_UNLIKENESS = 0.6, 1.3
 _STRANGE_SUPPORT, _ALIEN_SUPPORT = 0.8, 0.4
@@ -35,6 +35,8 @@ class Doubt:
     """Its place in a spread. If it has no calls, drawing a chromosome there settles it."""
     of_karyotype: bool = False
     """Whether it holds only while the karyotype stays as it is."""
+    hint: bool = False
+    """Whether a spread's confidence already weighs it, so that it flags no spread by itself."""
 
 
 def in_words(doubts: Iterable[Doubt]) -> list[str]:
@@ -80,7 +82,9 @@ def doubts_about(scores: Scores, assignment: Assignment, complete: bool) -> list
         rival = iscn(np.repeat(np.arange(CLASSES), assignment.rival_counts))
         losing = np.flatnonzero((assignment.rival_counts < counts)[classes])
         weakest = losing[np.argsort(support[losing])[:1]].tolist()
-        doubts.append(Doubt(f"it could also be {rival}", tuple(weakest), of_karyotype=True))
+        doubts.append(
+            Doubt(f"it could also be {rival}", tuple(weakest), of_karyotype=True, hint=True)
+        )
     if (excess < 0).any():
         what = "the missing chromosome may have been lost in preparation"
         doubts.append(Doubt(what, of_karyotype=True))
@@ -89,16 +93,16 @@ def doubts_about(scores: Scores, assignment: Assignment, complete: bool) -> list
     unsure = changed & (support < np.where(excess[classes] > 0, _SURE_GAIN, _FORCED))
     for index in np.flatnonzero(unsure).tolist():
         what = f"a copy of {LABELS[classes[index]]} is not clear"
-        doubts.append(Doubt(what, (index,), of_karyotype=True))
+        doubts.append(Doubt(what, (index,), of_karyotype=True, hint=True))
     if np.median(scores.unlikeness) > _STRANGE_UNLIKENESS or support.mean() < _STRANGE_SUPPORT:
         return [
             *doubts,
             Doubt("the banding is unclear, or unlike that of the model's training cells"),
         ]
-    strange = scores.unlikeness > (_CHANGED_UNLIKENESS if changed else _NORMAL_UNLIKENESS)
+    strange = scores.unlikeness > (_CHANGED_UNLIKENESS if changed else NORMAL_UNLIKENESS)
     for index in np.flatnonzero(strange).tolist():
         what = f"an object placed as {LABELS[classes[index]]} may not be one chromosome"
-        doubts.append(Doubt(what, (index,)))
+        doubts.append(Doubt(what, (index,), hint=True))
     return doubts
 
 

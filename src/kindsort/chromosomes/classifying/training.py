@@ -10,6 +10,7 @@ from kindsort.chromosomes.classes import CLASSES, GROUP_OF, GROUPS
 from kindsort.chromosomes.classifying.classifier import (
     Banding,
     Committee,
+    band_features,
     cell_measures,
     inputs,
     own_measures,
@@ -18,9 +19,10 @@ from kindsort.chromosomes.classifying.classifier import (
 from kindsort.chromosomes.classifying.denver import DENVER_SETTINGS, cell_scales
 from kindsort.chromosomes.classifying.distort import distort
 from kindsort.chromosomes.classifying.examples import Examples, folds
-from kindsort.chromosomes.measuring.bands import VIEWS, Patterns, describe, learn_patterns
+from kindsort.chromosomes.measuring.bands import VIEWS, Patterns, learn_patterns
 from kindsort.chromosomes.measuring.centromere import learn_finder
 from kindsort.learn import rbf_training
+from kindsort.learn.convnet import ConvNet
 from kindsort.learn.lvq_rules import fit_temperature
 from kindsort.learn.rbf_network import Network
 
@@ -32,13 +34,15 @@ _LEAST_OUTLIER_RANGE = 0.4
 
 def train_banding(
     examples: Examples,
+    encoder: ConvNet | None,
     rng: np.random.Generator,
     base: Banding | None = None,
     each: Callable[..., Iterable] = map,
 ) -> Banding:
     """A new classifier, or `base` after it has learned these examples too.
 
-    `each` maps a function over the views of the bands, and may do so in threads.
+    The `encoder` is not trained here, and `base` keeps its own. `each` maps a function over the
+    views of the bands, and may do so in threads.
     """
     upright = examples.upright(base)
     finder = base.finder if base else learn_finder(upright, examples.classes, rng)
@@ -52,7 +56,8 @@ def train_banding(
     strips, sizes = map(np.concatenate, zip(*versions, strict=True))
     scales, classes = np.tile(scales, (len(versions), 1)), np.tile(examples.classes, len(versions))
     patterns = base.patterns if base else _learn_views(strips, rng)
-    features = describe(patterns, strips, each)
+    encoder = base.encoder if base else encoder
+    features, _ = band_features(patterns, encoder, strips, sizes, each)
 
     three = three_features(sizes - scales, finder.locate(strips)).astype(np.float32)
     groups, old = GROUP_OF[classes], base.denver if base else None
@@ -66,7 +71,7 @@ def train_banding(
     within_cell = cell_measures(sizes, scales, denver.probabilities(three))
     alone = train_stage(own_measures(sizes), base.alone if base else None, most_centres=12)
     in_cell = train_stage(within_cell, base.in_cell if base else None, most_centres=28)
-    return Banding(patterns, finder, alone, denver, in_cell, usual_sizes)
+    return Banding(patterns, finder, alone, denver, in_cell, usual_sizes, encoder)
 
 
 def _learn_views(strips: np.ndarray, rng: np.random.Generator) -> tuple[Patterns, ...]:

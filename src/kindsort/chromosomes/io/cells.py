@@ -24,8 +24,11 @@ Source = Path | np.ndarray | Sequence[np.ndarray]
 """A folder of single chromosomes, one picture of a cell, or the same as arrays."""
 
 
-def read_cell(source: Source, name: str, model: ChromosomeModel) -> AnalysedCell:
-    """Find and classify a cell's chromosomes. Raises InputError if there are none."""
+def read_cells(source: Source, name: str, model: ChromosomeModel) -> list[AnalysedCell]:
+    """Find and classify a cell's chromosomes, or each cell's in a field of several.
+
+    Raises InputError if there are none.
+    """
     models = CellModels(model, shipped_spread_model(), shipped_structure_model())
     sources = _images_of(source, name)
     if _is_one_picture(source):
@@ -41,7 +44,7 @@ def read_cell(source: Source, name: str, model: ChromosomeModel) -> AnalysedCell
             images[key] = _grey(picture, key)
         except InputError as error:
             errors.append(error)
-    return analyse_singles(images, name, models, errors)
+    return [analyse_singles(images, name, models, errors)]
 
 
 def fingerprints_of(source: Source, name: str) -> dict[str, str]:

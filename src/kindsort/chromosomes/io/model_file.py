@@ -1,7 +1,7 @@
 """Chromosome models as .npz files: named arrays and JSON settings, with no pickle."""
 
 import os
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
@@ -14,10 +14,11 @@ from kindsort.chromosomes.classifying.classifier import Banding, ChromosomeModel
 from kindsort.chromosomes.measuring.bands import VIEWS
 from kindsort.chromosomes.measuring.measure import LANES, ROWS
 from kindsort.errors import InputError
+from kindsort.learn.convnet import ConvNet
 from kindsort.output import PathArg
 
 SHIPPED = Path(__file__).parents[1] / "shipped_model.npz"
-_FORMAT = ModelFormat("kindsort chromosomes", version=1)
+_FORMAT = ModelFormat("kindsort chromosomes", version=2)
 
 
 def save_model(path: Path, model: ChromosomeModel) -> None:
@@ -25,10 +26,16 @@ def save_model(path: Path, model: ChromosomeModel) -> None:
 
     These are the names of the dataclasses' fields, so renaming a field changes the format.
     """
+    encoders = [banding.encoder for banding in model.bandings.values()]
     arrays: dict[str, Any] = {}
     for index, banding in enumerate(model.bandings.values()):
         arrays |= _flatten(banding, str(index))
-    _FORMAT.save(path, {"bandings": list(model.bandings)}, arrays)
+    # Bandings mostly share one encoder, which is written once.
+    keys = [f"encoder.{encoders.index(each)}" if each else None for each in encoders]
+    for key, encoder in zip(keys, encoders, strict=True):
+        if key and encoder:
+            arrays[key] = np.frombuffer(encoder.onnx, np.uint8)
+    _FORMAT.save(path, {"bandings": list(model.bandings), "encoders": keys}, arrays)
 
 
 def load_model(source: PathArg | ChromosomeModel | None = None) -> ChromosomeModel:
@@ -42,6 +49,11 @@ def load_model(source: PathArg | ChromosomeModel | None = None) -> ChromosomeMod
     return _FORMAT.load(Path(source), _read)
 
 
+def shipped_encoder() -> ConvNet | None:
+    """The band encoder that new models are built on."""
+    return _shipped().bandings["G"].encoder
+
+
 @cache
 def _shipped() -> ChromosomeModel:
     return load_model(SHIPPED)
@@ -50,10 +62,12 @@ def _shipped() -> ChromosomeModel:
 def _read(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> ChromosomeModel:
     if not settings["bandings"]:
         raise ValueError
-    names = enumerate(settings["bandings"])
-    bandings = {str(name): _rebuild(Banding, str(index), arrays) for index, name in names}
-    for banding in bandings.values():
-        _check_shapes(banding)
+    names, bandings = settings["bandings"], {}
+    keys = settings["encoders"] if settings["format"] > 1 else [None] * len(names)
+    for index, (name, key) in enumerate(zip(names, keys, strict=True)):
+        encoder = key and ConvNet(arrays[key].tobytes())
+        bandings[str(name)] = replace(_rebuild(Banding, str(index), arrays), encoder=encoder)
+        _check_shapes(bandings[str(name)])
     return ChromosomeModel(bandings)
 
 
@@ -61,7 +75,7 @@ def _flatten(value: Any, name: str) -> dict[str, np.ndarray]:
     if not isinstance(value, tuple) and not is_dataclass(value):
         return {name: np.asarray(value, np.float32)}
     parts = enumerate(value) if isinstance(value, tuple) else vars(value).items()
-    flat = (_flatten(inner, f"{name}.{part}") for part, inner in parts)
+    flat = (_flatten(inner, f"{name}.{part}") for part, inner in parts if part != "encoder")
     return {key: array for arrays in flat for key, array in arrays.items()}
 
 
@@ -70,7 +84,7 @@ def _rebuild(kind: Any, name: str, arrays: Any) -> Any:
         views = range(len(VIEWS))
         return tuple(_rebuild(get_args(kind)[0], f"{name}.{view}", arrays) for view in views)
     if is_dataclass(kind) and callable(kind):
-        parts = get_type_hints(kind).items()
+        parts = [each for each in get_type_hints(kind).items() if each[0] != "encoder"]
         return kind(**{part: _rebuild(inner, f"{name}.{part}", arrays) for part, inner in parts})
     array = np.asarray_chkfinite(arrays[name], np.float32)
     return float(array) if kind is float else array

@@ -7,14 +7,16 @@ from kindsort.compiled import kernel
 _POINTS = 40
 _ROUNDS = 5
 _STIFFNESS_IN_WIDTHS = 0.45
+_STRAY_IN_WIDTHS = 0.42
 
 
-def medial_axis(mask: np.ndarray) -> tuple[np.ndarray, float]:
+def medial_axis(mask: np.ndarray, guide: np.ndarray | None = None) -> tuple[np.ndarray, float]:
     """A smooth, evenly spaced line (points, 2) from tip to tip, and the typical width.
 
     `mask` is one connected object with an empty border. A rough line through the object is moved
     again and again to the middles of its own cross-sections. Unlike a skeleton, this neither
-    forks at separate chromatids nor stops short of the tips.
+    forks at separate chromatids nor stops short of the tips. Where it strays from a `guide`
+    (points, 2), as between the touching legs of a hairpin, the guide is extended to the tips.
     """
     cover = mask.astype(np.float32)
     inside = np.flatnonzero(mask)
@@ -24,7 +26,24 @@ def medial_axis(mask: np.ndarray) -> tuple[np.ndarray, float]:
         line = _smooth(points, weights, (_STIFFNESS_IN_WIDTHS * width * _POINTS / span) ** 4)
         line, span = _tip_to_tip(cover, line, width)
         points, weights, width = _middles(cover, line, width, span)
-    return line, width
+    if guide is None:
+        return line, width
+    guide = resampled(guide, _POINTS)
+    span = float(np.hypot(*np.diff(guide, axis=0).T).sum())
+    # The width of a ribbon of this area that reaches half a width past the guide.
+    guided_width = float(np.sqrt(span**2 + 2 * len(inside))) - span
+    apart = np.hypot(*(guide[:, None] - line).T).min(0).max()
+    if apart < _STRAY_IN_WIDTHS * guided_width:
+        return line, width
+    return _tip_to_tip(cover, guide, guided_width)[0], guided_width
+
+
+def resampled(line: np.ndarray, count: int) -> np.ndarray:
+    """(count, 2) evenly spaced points along any line, from its first point to its last."""
+    arc = np.r_[0, np.hypot(*np.diff(line, axis=0).T).cumsum()]
+    return np.column_stack(
+        [np.interp(np.linspace(0, arc[-1], count), arc, side) for side in line.T]
+    )
 
 
 @kernel()

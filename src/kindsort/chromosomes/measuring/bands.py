@@ -2,7 +2,8 @@
 
 A dictionary of short patterns is learned without labels, by k-means on whitened windows. Each
 pattern's response is pooled over a few overlapping stretches, so a band may shift a little, as it
-does when a chromosome condenses unevenly, without changing the description.
+does when a chromosome condenses unevenly, without changing the description. A convolutional
+encoder, trained with labels, adds features of its own.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+
+from kindsort.learn.convnet import ConvNet
 
 PLACES = 8
 _PATTERNS = 96
@@ -88,6 +91,23 @@ def describe(
 ) -> list[np.ndarray]:
     """The features of `each` of the `VIEWS`."""
     return list(each(lambda at: patterns[at].describe(VIEWS[at][0](strips)), range(len(VIEWS))))
+
+
+def encode(
+    encoder: ConvNet, strips: np.ndarray, slimness: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Features (chromosomes, 2, features) as `Patterns.describe` gives them, and log odds.
+
+    Those are (chromosomes,), that each is one whole chromosome. `slimness` is the log ratio of
+    length to width.
+    """
+    both = np.stack([strips, mirror(strips)[:, ::-1]], 1).reshape(-1, *strips.shape[1:])
+    slimness, parts = np.repeat(slimness, 2), []
+    for start in range(0, len(both), _BLOCK):
+        block = np.s_[start : start + _BLOCK]
+        parts.append(encoder(strips=both[block], slimness=slimness[block]))
+    features, whole = map(np.concatenate, zip(*parts, strict=True))
+    return features.reshape(len(strips), 2, -1), whole.reshape(-1, 2).mean(1)
 
 
 def windows(strips: np.ndarray, height: int) -> np.ndarray:

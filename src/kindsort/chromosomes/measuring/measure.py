@@ -30,17 +30,25 @@ class Chromosome:
     """(ROWS, LANES + 1): the straightened stain over `density`; last, the width over `width`."""
 
 
-def measure(stain: np.ndarray, mask: np.ndarray, hidden: np.ndarray | None = None) -> Chromosome:
+def measure(
+    stain: np.ndarray,
+    mask: np.ndarray,
+    hidden: np.ndarray | None = None,
+    guide: np.ndarray | None = None,
+) -> Chromosome:
     """Measure the one connected object of a mask, as `main_object` gives it.
 
     `stain` is zero on the background and rises with the stain. `hidden` marks pixels that belong
     to the shape but say nothing of its bands, such as a crossing; the bands are bridged there.
+    `guide` (points, 2) is a line that the axis is known to follow roughly.
     """
     box = bounding_box(mask)
     layers = [stain * mask, mask] if hidden is None else [stain * mask, mask, hidden & mask]
     zoom = max(1.0, 1.2 * rough_width(mask[box]) / _MAX_WIDTH_IN_PIXELS)
     small = [framed(_shrunk(layer[box], zoom), 2, np.float32) for layer in layers]
-    line, width = medial_axis(small[1] >= min(0.5, small[1].max()))
+    corner = np.array([box[0].start, box[1].start]) - 0.5
+    guide = None if guide is None else (guide - corner) / zoom + 1.5
+    line, width = medial_axis(small[1] >= min(0.5, small[1].max()), guide)
     length = float(np.hypot(*(line[1:] - line[:-1]).T).sum())
 
     strips = [straighten(layer, line, _REACH_IN_WIDTHS * width, ROWS, LANES) for layer in small]
@@ -51,7 +59,7 @@ def measure(stain: np.ndarray, mask: np.ndarray, hidden: np.ndarray | None = Non
     widths = cover.sum(1, keepdims=True) * (2 * _REACH_IN_WIDTHS / LANES)
     return Chromosome(
         stain=np.asarray(layers[0], np.float32),
-        axis=(line - 1.5) * zoom - 0.5 + (box[0].start, box[1].start),
+        axis=(line - 1.5) * zoom + corner,
         length=length * zoom,
         width=width * zoom,
         area=float(np.count_nonzero(mask)),

@@ -15,55 +15,105 @@ from kindsort.chromosomes.classifying.classifier import (
 from kindsort.chromosomes.measuring.measure import Chromosome
 from kindsort.chromosomes.spreads.carving import Carver, Cutout
 from kindsort.chromosomes.spreads.choosing import clashes, greedy
-from kindsort.chromosomes.spreads.network import MAP_WIDTH, Maps, Weights
-from kindsort.chromosomes.spreads.tracing import Track, fillers
+from kindsort.chromosomes.spreads.network import MAP_WIDTH, Maps
+from kindsort.chromosomes.spreads.tracing import Track, fillers, trace
+from kindsort.learn.convnet import ConvNet
+from kindsort.learn.perceptron import Perceptron
 
-_LEAST_ODDS, _MOST_CANDIDATES = -6.5, 300
+_LEAST_ODDS, _MOST_CANDIDATES = -7.0, 250
 _FILLER_ODDS, _MOST_FILLERS = -4.0, 30
+TRACK_FEATURES, PLAIN_FEATURES = np.s_[1:19], np.s_[:-2]
+"""Those of a candidate's features that are its track's, and that need no band encoder."""
+
+
+@dataclass(frozen=True)
+class SpreadModel:
+    """The trained parts of the segmentation. The perceptrons give log odds."""
+
+    network: ConvNet
+    track: Perceptron
+    """That a track is one whole chromosome, from the maps."""
+    candidate: Perceptron
+    """The same, once it is cut out and classified."""
+    plain_candidate: Perceptron
+    """The same without the band encoder's odds, for a banding or model that has none."""
+    karyotype: Perceptron
+    """That a cell's karyotype is right."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The tracks that are worth classifying, the likeliest first."""
+
+    maps: Maps
+    tracks: list[Track]
+    odds: np.ndarray
+    likely: np.ndarray
+    """The indices of a first guess at the chromosomes."""
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Tracks that are worth classifying."""
+    """Tracks with their pixels and classes."""
 
     axes: list[np.ndarray]
     clash: np.ndarray
     cutouts: list[Cutout]
     scores: Scores
     features: np.ndarray
-    """(tracks, features) from the maps and from the classifier."""
+    """(tracks, features) from the maps, the pixels and the classifier; first, the track's odds."""
+    body: np.ndarray
+    """(pixels, 2) of the maps, that the network takes for some chromosome's."""
+    familiar: bool
+    """Whether the band encoder takes this cell's surest tracks for whole chromosomes."""
+
+    def log_odds(self, model: SpreadModel) -> np.ndarray:
+        """(tracks,) of being one whole chromosome."""
+        if self.familiar:
+            return model.candidate(self.features)[:, 0]
+        return model.plain_candidate(self.features[:, PLAIN_FEATURES])[:, 0]
 
 
-def log_odds(scorers: Weights, name: str, features: np.ndarray) -> np.ndarray:
-    """(rows,) log odds of being one whole chromosome, by the perceptron `track` or `candidate`."""
-    inner, inner_bias, outer, outer_bias = (scorers[f"{name}.{part}"] for part in range(4))
-    return np.maximum(features @ inner + inner_bias, 0) @ outer + outer_bias
-
-
-def candidates_of(
-    tracks: list[Track], maps: Maps, carver: Carver, model: ChromosomeModel, scorers: Weights
-) -> Candidates | None:
-    """Classify the likelier tracks. None if no track is likely."""
-    if not tracks:
+def survey_of(maps: Maps, model: SpreadModel) -> Survey | None:
+    """Trace the maps. None if no track is likely."""
+    if not (tracks := trace(maps)):
         return None
-    odds = log_odds(scorers, "track", np.array([track.features for track in tracks]))
+    odds = model.track(np.array([track.features for track in tracks]))[:, 0]
     if odds.max() < 0:
         return None
     kept = np.argsort(-odds)[: min(_MOST_CANDIDATES, (odds > _LEAST_ODDS).sum())]
-    axes, odds = [tracks[index].axis for index in kept], odds[kept]
-    likely = greedy(odds, clashes(axes))
+    tracks, odds = [tracks[index] for index in kept], odds[kept]
+    likely = greedy(odds, clashes([track.axis for track in tracks]))
+    likely = likely[odds[likely] > -1]
     # A chromosome whose tips the network missed has no track, but leaves its body unexplained.
-    axes += fillers(maps, [axes[index] for index in likely[odds[likely] > -1]])[:_MOST_FILLERS]
-    odds, clash = np.r_[odds, [_FILLER_ODDS] * (len(axes) - len(odds))], clashes(axes)
-    cutouts = cut_among(carver, axes, np.arange(len(axes)), likely[odds[likely] > -1], clash)
+    tracks += fillers(maps, [tracks[index].axis for index in likely])[:_MOST_FILLERS]
+    return Survey(maps, tracks, np.r_[odds, [_FILLER_ODDS] * (len(tracks) - len(odds))], likely)
+
+
+def candidates_of(survey: Survey, carver: Carver, model: ChromosomeModel) -> Candidates:
+    """Cut out and classify every track."""
+    axes, odds, surest = [track.axis for track in survey.tracks], survey.odds, survey.likely[:40]
+    clash = clashes(axes)
+    cutouts = cut_among(carver, axes, np.arange(len(axes)), survey.likely, clash)
     chromosomes = [carver.measure(cutout) for cutout in cutouts]
-    surest = [chromosomes[index] for index in likely[odds[likely] >= 0][:46]]
-    context = model.context(*stack(surest))
-    scores = context.score(chromosomes)
-    shared = [cutout.shared.sum() / cutout.mask.sum() for cutout in cutouts]
-    touching = [cutout.touches for cutout in cutouts]
-    features = np.column_stack([odds, shared, touching, _fit(chromosomes, context, scores)])
-    return Candidates(axes, clash, cutouts, scores, features)
+    context = model.context(*stack([chromosomes[index] for index in surest]))
+    described = context.banding.describe(*stack(chromosomes))
+    scores = context.banding.score(described, context.scale)
+    stains = [carver.scene.stain[cutout.box][cutout.mask] for cutout in cutouts]
+    tones = np.log(np.clip([(stain.mean(), stain.std()) for stain in stains], 0.01, None))
+    whole = np.zeros(len(axes)) if described.whole is None else described.whole
+    features: list = [
+        odds,
+        [track.features for track in survey.tracks],
+        [(cutout.shared.sum() / cutout.mask.sum(), cutout.touches) for cutout in cutouts],
+        (tones - np.median(tones[surest], 0)).clip(-1.5, 1.5),
+        _fit(chromosomes, context, scores, surest),
+        whole,
+        whole - np.median(whole[surest]),
+    ]
+    familiar = bool(np.median(whole[surest]) > 1)
+    body = np.argwhere(survey.maps.body > 0.5)
+    return Candidates(axes, clash, cutouts, scores, np.column_stack(features), body, familiar)
 
 
 def cut_among(
@@ -84,13 +134,15 @@ def cut_among(
     return cutouts
 
 
-def _fit(chromosomes: list[Chromosome], context: CellContext, scores: Scores) -> np.ndarray:
+def _fit(
+    chromosomes: list[Chromosome], context: CellContext, scores: Scores, surest: np.ndarray
+) -> np.ndarray:
     """How well each fits its best class: in bands, and in size."""
     sizes, best = stack(chromosomes)[1], scores.log_probabilities.argmax(1)
     excess = sizes - context.banding.usual_sizes[best]
     scale = np.median(excess, 0) if context.scale is None else context.scale
     excess = (excess - scale).clip(-1, 1)
     # Another laboratory's chromosomes are all unlike the model's; only the difference tells.
-    unlikeness = scores.unlikeness - np.median(scores.unlikeness[:40])
+    unlikeness = scores.unlikeness - np.median(scores.unlikeness[surest])
     top = scores.log_probabilities.max(1)
     return np.column_stack([unlikeness.clip(-1, 3), top, excess, abs(excess[:, [LENGTH, AREA]])])

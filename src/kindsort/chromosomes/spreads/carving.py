@@ -31,6 +31,8 @@ class Cutout:
     """The part of `mask` that another chromosome covers too."""
     touches: bool
     """Whether it had to be cut from a neighbour."""
+    line: np.ndarray
+    """(points, 2) the y and x in the scene along which it was cut."""
 
     @property
     def corners(self) -> Corners:
@@ -61,7 +63,7 @@ class Carver:
 
     def cut(self, axis: np.ndarray, neighbours: Sequence[np.ndarray]) -> Cutout:
         """`cut_along`, for axes in the maps' pixels."""
-        return self.cut_along(self._in_scene(axis), [self._in_scene(each) for each in neighbours])
+        return self.cut_along(self.in_scene(axis), [self.in_scene(each) for each in neighbours])
 
     def cut_along(self, line: np.ndarray, neighbours: Sequence[np.ndarray]) -> Cutout:
         """The pixels nearer to this line than to its neighbours, and those that they share.
@@ -85,7 +87,7 @@ class Carver:
             slice(at + part.start, at + part.stop)
             for at, part in zip(low.tolist(), tight, strict=True)
         )
-        return Cutout((rows, columns), mask[tight], (mask & both)[tight], touches)
+        return Cutout((rows, columns), mask[tight], (mask & both)[tight], touches, line)
 
     def measure(self, cutout: Cutout) -> Chromosome:
         """The chromosome, with the shared pixels left out of its bands."""
@@ -97,9 +99,10 @@ class Carver:
         sums, weights = ndimage.gaussian_filter(layers, sigma, truncate=2.5, axes=(1, 2))
         sharp = stain + _SHARPENING * (stain - sums / (weights + 1e-6))
         sharp = 1 + _BAND_CONTRAST * (sharp - sharp[seen].mean()) / (sharp[seen].std() + 1e-6)
-        return measure(sharp.clip(0.05, 2), mask, mask & ~seen if shared.any() else None)
+        guide = cutout.line - (cutout.box[0].start, cutout.box[1].start)
+        return measure(sharp.clip(0.05, 2), mask, mask & ~seen if shared.any() else None, guide)
 
-    def _in_scene(self, axis: np.ndarray) -> np.ndarray:
+    def in_scene(self, axis: np.ndarray) -> np.ndarray:
         return (np.concatenate([axis[:-1:2], axis[-1:]]) + 0.5) * self.zoom - 0.5
 
 

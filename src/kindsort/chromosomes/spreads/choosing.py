@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -15,7 +16,7 @@ from kindsort.chromosomes.spreads.network import MAP_WIDTH
 from kindsort.chromosomes.spreads.tracing import headings
 
 _MOST_COPIES = 8
-_CLASSES_WITHIN = 9.0
+_CLASSES_WITHIN, _HOPELESS = 9.0, -13.0
 _MOST_NODES = 200
 
 
@@ -61,10 +62,12 @@ class TrackProgram:
     def __init__(self, log_gains: np.ndarray, clash: np.ndarray, complete: bool) -> None:
         """`log_gains` (tracks, 24) is the log probability gained by taking a track as a class."""
         likely = log_gains > log_gains.max(1, keepdims=True) - _CLASSES_WITHIN
+        likely &= log_gains > _HOPELESS
         self.tracks, self.classes = np.nonzero(likely)
         self.families, self.counts, prices = _count_options(complete)
         self.costs = np.r_[-log_gains[likely], prices]
-        uses = sparse.csr_array(_cliques(clash)[:, self.tracks])
+        kept, places = np.unique(self.tracks, return_inverse=True)
+        uses = sparse.csr_array(_cliques(clash[np.ix_(kept, kept)])[:, places])
         tallies = np.arange(CLASSES)[:, None] == self.classes
         families = np.arange(X + 1)[:, None] == self.families
         table = sparse.block_array(
@@ -114,6 +117,7 @@ def _cliques(clash: np.ndarray) -> np.ndarray:
     return np.array(cliques)
 
 
+@cache
 def _count_options(complete: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each way to fill a family (an autosome, or X with Y): its family, (24,) counts and price."""
     one = np.eye(CLASSES, dtype=int)

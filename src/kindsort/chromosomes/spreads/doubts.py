@@ -1,51 +1,60 @@
 """What a person must look at in a spread, and where."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
+from scipy.special import expit
 
 from kindsort.chromosomes.classes import LABELS
 from kindsort.chromosomes.classifying.cell import Cell
 from kindsort.chromosomes.classifying.review import Corners, Doubt
-from kindsort.chromosomes.nomenclature import NORMAL, iscn
+from kindsort.chromosomes.nomenclature import iscn
+from kindsort.chromosomes.spreads.candidates import SpreadModel
 from kindsort.chromosomes.spreads.carving import Cutout, corners_of
+from kindsort.chromosomes.spreads.choosing import TrackSelection
+from kindsort.chromosomes.spreads.confidence import evidence_of
 from kindsort.chromosomes.spreads.finding import Segmentation
 
-# A bad cut looks like a gain or a loss, so a changed karyotype must meet the stricter limit.
-_SURE_ODDS, _SURE_ODDS_IF_CHANGED = -2.5, 2.0
-# The price on a gain or loss can by itself explain a real one away; the lead must outweigh it.
-_CLEAR_LEAD = 5.0
+_TRUSTED_FROM, _SURE_ODDS = 0.9, 2.0
 _LEFT_OVER_IN_SQUARE_WIDTHS = 0.8
 
 
-def doubts_of(found: Segmentation, cutouts: list[Cutout], cell: Cell) -> list[Doubt]:
-    """Unresolved clusters, doubtful cuts, and other cuttings that change the karyotype."""
-    normal = cell.karyotype in NORMAL
-    unsure = found.odds[found.choice.tracks] < (_SURE_ODDS if normal else _SURE_ODDS_IF_CHANGED)
+def judged(cell: Cell, found: Segmentation, cutouts: list[Cutout], model: SpreadModel) -> Cell:
+    """The cell with its confidence and, unless that is high, with the doubts about its cutting."""
     left_over = _left_over(found, cutouts)
-    doubts = [Doubt("an unresolved cluster or unplaced object", box=box) for box in left_over]
-    for index in np.flatnonzero(unsure).tolist():
-        doubts.append(Doubt("a doubtful cut", (index,), cutouts[index].corners))
-    return doubts + (_other_reading(found, cutouts, cell) if cell.karyotype else [])
-
-
-def _other_reading(found: Segmentation, cutouts: list[Cutout], cell: Cell) -> list[Doubt]:
-    """Where the likeliest cutting with another karyotype differs, unless it is far behind."""
+    cuts = [Doubt("an unresolved cluster or unplaced object", box=box) for box in left_over]
+    for index in np.flatnonzero(found.odds[found.choice.tracks] < _SURE_ODDS).tolist():
+        cuts.append(Doubt("a doubtful cut", (index,), cutouts[index].corners))
+    if not cell.karyotype:
+        return replace(cell, doubts=[*cell.doubts, *cuts])
     labels = [call.label if call.label in LABELS else call.second_label for call in cell.calls]
     classes = np.array([LABELS.index(label) for label in labels])
     rival = found.program.solve(unlike=classes)
+    confidence = float(expit(model.karyotype(evidence_of(found, classes, rival))[0]))
+    confidence = min(confidence, cell.confidence or 0)
+    doubts = [doubt for doubt in cell.doubts if not doubt.hint]
+    if confidence < _TRUSTED_FROM:
+        doubts += _other_reading(found, classes, rival)
+    if doubts:
+        doubts += cuts + [doubt for doubt in cell.doubts if doubt.hint and not doubt.of_karyotype]
+    return replace(cell, doubts=doubts, confidence=confidence)
+
+
+def _other_reading(
+    found: Segmentation, classes: np.ndarray, rival: TrackSelection | None
+) -> list[Doubt]:
+    """Where the likeliest cutting with another karyotype differs."""
     if rival is None:
-        touching = [index for index, cutout in enumerate(cutouts) if cutout.touches]
-        return [Doubt("a cluster too tangled to weigh", tuple(touching))]
-    if found.choice.log_probability - rival.log_probability > _CLEAR_LEAD:
-        return []
+        return [Doubt("a cluster too tangled to weigh", of_karyotype=True)]
     own = set(zip(found.choice.tracks, classes, strict=True))
     other = set(zip(rival.tracks, rival.classes, strict=True))
     recut = set(found.choice.tracks) ^ set(rival.tracks)
     differing = sorted(recut or {track for track, _ in own ^ other})
-    places = _merged([found.candidates.cutouts[track].corners for track in differing])
-    what = f"another reading gives {iscn(rival.classes)}"
-    return [Doubt(what, box=place, of_karyotype=True) for place in places]
+    boxes = [found.carver.cut(found.candidates.axes[track], []).corners for track in differing]
+    what = f"it could also be {iscn(rival.classes)}"
+    return [Doubt(what, box=place, of_karyotype=True) for place in _merged(boxes)]
 
 
 def _merged(boxes: list[Corners]) -> list[Corners]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import logsumexp
 
 from kindsort.chromosomes.classes import CLASSES
@@ -10,29 +11,29 @@ from kindsort.chromosomes.classifying.assign import LOSS_PRICE
 from kindsort.chromosomes.classifying.cell import reading_of
 from kindsort.chromosomes.classifying.classifier import ChromosomeModel
 from kindsort.chromosomes.nomenclature import MARKER
-from kindsort.chromosomes.spreads.candidates import Candidates, candidates_of, cut_among, log_odds
+from kindsort.chromosomes.spreads.candidates import (
+    Candidates,
+    SpreadModel,
+    Survey,
+    candidates_of,
+    cut_among,
+)
 from kindsort.chromosomes.spreads.carving import Carver, Cutout
 from kindsort.chromosomes.spreads.choosing import TrackProgram, TrackSelection, greedy
-from kindsort.chromosomes.spreads.network import MAP_WIDTH, Weights, maps_of
+from kindsort.chromosomes.spreads.network import MAP_WIDTH
 from kindsort.chromosomes.spreads.scene import Scene
-from kindsort.chromosomes.spreads.tracing import trace
 
 _WORKING_WIDTH = 24
-_ODDS_WEIGHT, _CLASS_WEIGHT, _GAIN_PER_WIDTH = 0.8, 0.7, 0.8
+# The log probability gained by taking a track, as recipes/spread_scorers.py fits and prints it: for
+# its log odds above and below zero, each square width that only it explains, being one more, and
+# the log probability of its best class.
+_WORTH = np.array([0.85, 0.66, 0.73, -1.26, 0.31])
+# A missed abnormal cell is worse than a false one, so a cell's own picture counts for more than is
+# fair against the price of a gain or a loss. A case adds up the fair worths.
+_PICTURE_WEIGHT = 1.4
+_POOLED_CLASS_WEIGHT = 0.8
 _NEARLY_WHOLE = 36
 _OTHER_CUTTINGS = 10
-# Worths are made to rank cuttings, and favour taking a track. Summed over a case's cells they must
-# be fair odds, so these were fitted to tell normal spreads' counts from one more or one less.
-_POOLED_WEIGHT, _POOLED_OFFSET, _POOLED_CLASS_WEIGHT = 0.6, -1.0, 0.8
-
-
-@dataclass(frozen=True)
-class SpreadModel:
-    """The trained parts of the segmentation."""
-
-    network: Weights
-    scorers: Weights
-    """Two perceptrons, `track` and `candidate`, that give the odds of a whole chromosome."""
 
 
 @dataclass(frozen=True)
@@ -42,29 +43,32 @@ class Segmentation:
     carver: Carver
     candidates: Candidates
     odds: np.ndarray
+    worths: np.ndarray
+    """The log probability gained by taking each candidate."""
     program: TrackProgram
     choice: TrackSelection
 
 
-def segment(scene: Scene, model: ChromosomeModel, spread_model: SpreadModel) -> Segmentation | None:
-    """Trace, classify and choose. None if nothing in the scene is like a chromosome."""
-    maps = maps_of(scene, spread_model.network)
+def segment(
+    scene: Scene, survey: Survey, model: ChromosomeModel, spread_model: SpreadModel
+) -> Segmentation | None:
+    """Classify the tracks, and choose. None if nothing in the scene is like a chromosome."""
     working = scene if scene.width <= _WORKING_WIDTH else scene.at_width(_WORKING_WIDTH)
-    candidates = candidates_of(
-        trace(maps), maps, Carver(working, maps), model, spread_model.scorers
-    )
-    if candidates is None:
-        return None
-    odds = log_odds(spread_model.scorers, "candidate", candidates.features)
+    candidates = candidates_of(survey, Carver(working, survey.maps), model)
+    return choose(Carver(scene, survey.maps), candidates, candidates.log_odds(spread_model))
+
+
+def choose(carver: Carver, candidates: Candidates, odds: np.ndarray) -> Segmentation | None:
+    """The likeliest cell, given each candidate's log odds of being one whole chromosome."""
+    worths = terms_of(candidates, odds) @ _WORTH
     scores = candidates.scores.log_probabilities
-    log_gains = _worths(candidates, odds)[:, None]
-    log_gains = log_gains + _CLASS_WEIGHT * (scores - scores.max(1, keepdims=True))
+    log_gains = _PICTURE_WEIGHT * worths[:, None] + scores - scores.max(1, keepdims=True)
     complete = (odds[greedy(odds, candidates.clash)] > -2).sum() >= _NEARLY_WHOLE
     program = TrackProgram(log_gains, candidates.clash, complete)
     choice = program.solve()
     if choice is None or not len(choice.tracks):
         return None
-    return Segmentation(Carver(scene, maps), candidates, odds, program, choice)
+    return Segmentation(carver, candidates, odds, worths, program, choice)
 
 
 def cut_out(found: Segmentation) -> list[Cutout]:
@@ -80,12 +84,12 @@ def readings_of(found: Segmentation, chosen: np.ndarray) -> list[np.ndarray]:
     every track that fits in, however unlikely, since other cells may show that one is missing here.
     """
     clash, tracks = found.candidates.clash, found.choice.tracks
-    worths = _worths(found.candidates, found.odds)
+    worths = found.worths
     table = reading_of(found.candidates.scores.log_probabilities)
     table[tracks] = chosen
     table *= _POOLED_CLASS_WEIGHT
     table -= logsumexp(table[:, [*range(CLASSES), MARKER]], axis=1, keepdims=True)
-    table += (_POOLED_WEIGHT * worths + _POOLED_OFFSET)[:, None].astype(np.float32)
+    table += worths[:, None].astype(np.float32)
     ranks = worths.copy()
     ranks[tracks] += np.ptp(worths) + 1
     first = greedy(ranks, clash)
@@ -102,7 +106,16 @@ def readings_of(found: Segmentation, chosen: np.ndarray) -> list[np.ndarray]:
     return [table[list(cutting)] for cutting in [tuple(first), *recut[:_OTHER_CUTTINGS]]]
 
 
-def _worths(candidates: Candidates, odds: np.ndarray) -> np.ndarray:
-    """(tracks,) the log probability gained by taking each as its likeliest class."""
-    lengths = np.array([len(axis) for axis in candidates.axes]) / MAP_WIDTH
-    return _ODDS_WEIGHT * odds + _GAIN_PER_WIDTH * lengths
+def terms_of(candidates: Candidates, odds: np.ndarray) -> np.ndarray:
+    """(tracks, 5) what each one's worth is made of."""
+    likely = greedy(odds, candidates.clash)
+    likely = likely[odds[likely] > 0]
+    owners = np.repeat(np.arange(len(odds)), [len(axis) for axis in candidates.axes])
+    points, body = KDTree(np.vstack(candidates.axes)), KDTree(candidates.body)
+    near = points.sparse_distance_matrix(body, 0.6 * MAP_WIDTH, output_type="ndarray")
+    covers = np.zeros((len(odds), body.n), np.float32)
+    covers[owners[near["i"]], near["j"]] = 1
+    by_others = np.float32(~candidates.clash[:, likely]) @ covers[likely]
+    alone = (covers * (by_others == 0)).sum(1) / MAP_WIDTH**2
+    best = candidates.scores.log_probabilities.max(1)
+    return np.column_stack([odds.clip(min=0), odds.clip(max=0), alone, np.ones(len(odds)), best])

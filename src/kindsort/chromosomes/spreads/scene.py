@@ -10,8 +10,8 @@ from kindsort.chromosomes.measuring.mask import rough_width
 
 _THUMBNAIL = 160
 _AMPLE_WIDTH, _AMPLE_SIDE = 24, 2000
-_EDGE_SHARE_OF_STAIN = 0.24
-_NUCLEUS_RADIUS_IN_WIDTHS = 2.3
+_EDGE_SHARE_OF_STAIN, _CORE_SHARE_OF_STAIN = 0.24, 0.45
+_NUCLEUS_RADIUS_IN_WIDTHS, _HOLE_IN_SQUARE_WIDTHS = 2.3, 0.4
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ class Scene:
         """The scene magnified so that its chromosomes are this wide."""
         zoom = width / self.width
         return Scene(zoomed(self.stain, zoom), zoomed(self.mask, zoom) > 0.5, width)
+
+    def part(self, box: tuple[slice, slice], keep: np.ndarray) -> "Scene":
+        """The pixels to `keep` in a box, with their own chromosomes' width."""
+        stain = self.stain[box] * keep
+        width = _typical_width(ndimage.gaussian_filter(stain, 0.6) > _CORE_SHARE_OF_STAIN)
+        return Scene(stain, self.mask[box] & keep, width)
 
 
 def zoomed(layer: np.ndarray, zoom: float, shape: tuple[int, ...] | None = None) -> np.ndarray:
@@ -57,13 +63,13 @@ def scene_of(image: np.ndarray, light: bool) -> Scene | None:
     level = _level(smooth)
     if level <= 1e-4 * np.abs(image).max():
         return None
-    width = _typical_width(smooth > 0.45 * level)
+    width = _typical_width(smooth > _CORE_SHARE_OF_STAIN * level)
     nuclei = _nuclei(smooth > 0.3 * level, width)
     if nuclei.any():
         stain[nuclei] = smooth[nuclei] = 0
         if (level := _level(smooth)) <= 0:
             return None
-        width = _typical_width(smooth > 0.45 * level)
+        width = _typical_width(smooth > _CORE_SHARE_OF_STAIN * level)
     return Scene(stain / level, smooth > _EDGE_SHARE_OF_STAIN * level, width)
 
 
@@ -104,6 +110,13 @@ def _level(stain: np.ndarray) -> np.float32:
 
 
 def _typical_width(mask: np.ndarray) -> float:
+    """The objects' width, with the holes filled that pale bands leave between the chromatids."""
+    gaps = ndimage.label(~mask)[0]
+    holes = np.bincount(gaps.ravel()) < _HOLE_IN_SQUARE_WIDTHS * _ridge_width(mask) ** 2
+    return _ridge_width(mask | holes[gaps])
+
+
+def _ridge_width(mask: np.ndarray) -> float:
     """Twice the usual distance from the objects' middles to their edges."""
     step = max(1, int(rough_width(mask) / _AMPLE_WIDTH), int(mask.size**0.5 / _AMPLE_SIDE))
     depth = ndimage.distance_transform_edt(mask[::step, ::step])

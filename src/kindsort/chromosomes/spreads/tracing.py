@@ -36,7 +36,7 @@ class Track:
 def trace(maps: Maps) -> list[Track]:
     """All possible chromosomes; none if the picture has more tips than any cell."""
     tips = _tips(maps)
-    if not len(tips) or (maps.tips[tuple(tips.T)] > 0.5).sum() > MOST_TIPS / 2:
+    if not len(tips) or len(sure_tips(maps)) > MOST_TIPS / 2:
         return []
     tips = tips[:MOST_TIPS]
     tip_scores, outward = maps.tips[tuple(tips.T)], maps.outward[tuple(tips.T)]
@@ -53,8 +53,8 @@ def trace(maps: Maps) -> list[Track]:
     return tracks
 
 
-def fillers(maps: Maps, axes: list[np.ndarray]) -> list[np.ndarray]:
-    """A straight axis through each chromosome region that lies far from all these axes."""
+def fillers(maps: Maps, axes: list[np.ndarray]) -> list[Track]:
+    """A straight track through each chromosome region that lies far from all these axes."""
     pixels = np.argwhere(maps.body > 0.25)
     far = KDTree(np.vstack(axes)).query(pixels)[0] > 0.7 * MAP_WIDTH
     left = np.zeros(maps.body.shape, bool)
@@ -66,7 +66,13 @@ def fillers(maps: Maps, axes: list[np.ndarray]) -> list[np.ndarray]:
             powers, ways = np.linalg.eigh(np.cov(where))
             half = max(1.0, np.sqrt(3 * powers[1]) - TIP_INSET_IN_WIDTHS * MAP_WIDTH) * ways[:, 1]
             lines.append(_smoothed(np.array([middle - half, middle + half])))
-    return lines
+    blind = _MOST_COST, np.full(2, _FAINTEST_TIP), np.zeros((2, 2))
+    return [Track(line, _track_features(maps, line, *blind)) for line in lines]
+
+
+def sure_tips(maps: Maps) -> np.ndarray:
+    """(tips, 2) the pixels where a chromosome more likely ends than not."""
+    return np.argwhere((maps.tips == ndimage.maximum_filter(maps.tips, 3)) & (maps.tips > 0.5))
 
 
 def headings(axis: np.ndarray) -> np.ndarray:

@@ -94,7 +94,9 @@ def with_changes(
         for doubt in doubts_about(undone, assignment, complete=True)
     ]
     doubts = [*sample.concerns, *(Doubt(_in_words(calls[row]), (row,)) for row in named), *doubts]
-    return replace(cell, calls=calls, karyotype=iscn(call.kind for call in calls), doubts=doubts)
+    confidence = float((1 - assignment.doubt) * expit(list(leads.values())).prod())
+    karyotype = iscn(call.kind for call in calls)
+    return replace(cell, calls=calls, karyotype=karyotype, doubts=doubts, confidence=confidence)
 
 
 def _derivatives(table: np.ndarray) -> dict[tuple[int, int], float]:

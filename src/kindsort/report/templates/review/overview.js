@@ -10,7 +10,8 @@ export function updateOverview() {
     one(".count", row).textContent = cell.kept.length;
     one(".karyotype", row).textContent = cell.karyotype || "no karyotype";
     one(".structure", row).textContent = structureOf(cell.kept).join(", ");
-    one(".reasons", row).textContent = [...new Set(cell.doubts.map(({ what }) => what))].join("; ");
+    one(".reasons", row).textContent = cell.doubts[0]?.what ?? "";
+    one(".confidence", row).style.visibility = cell.changed ? "hidden" : "";
   }
   one("#to-review").textContent = all("#cells td.reasons").filter((each) => each.textContent).length;
   all(".case").forEach(drawCase);

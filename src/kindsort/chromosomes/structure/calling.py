@@ -68,8 +68,8 @@ def with_changes(
     by_class = np.full(CLASSES, -np.inf)
     np.maximum.at(by_class, classes, odds)
     changed = plain[odds > CHANGE_PRICE].tolist()
-    # A case pays for a change once, so in its counts a changed copy is as good as a normal one.
-    table[changed, classes[odds > CHANGE_PRICE]] = table[changed, :CLASSES].max(1)
+    # A case pays for a change once, so in its counts a changed copy fits as well as anything.
+    table[changed, classes[odds > CHANGE_PRICE]] = 0
     cell = replace(cell, readings=[reading_of(table)], change_odds=by_class)
     if not changed and not leads:
         return cell

@@ -100,7 +100,7 @@ def fine(options, rng):
     shells = fft.ifftshift(distance_from_centre(box, 3))[..., : box // 2 + 1]
     change = fft.irfftn(change * np.clip((shells - WIDTH_ANGSTROM / 8) / 3, 0, 1))
     maps, body = [], density(atoms[~arm], box)
-    for degrees in np.linspace(-6, 6, 7):
+    for degrees in np.linspace(-3, 3, 7):
         turn = Rotation.from_rotvec(pivot / np.linalg.norm(pivot) * degrees, degrees=True)
         maps.append(body + density(turn.apply(atoms[arm]), box))
     maps += [one + change for one in maps]
@@ -163,7 +163,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--states", type=int, default=30)
     parser.add_argument("--box", type=int, default=256)
-    parser.add_argument("--snr", type=float, default=0.6, help="for `fine`, as at 128 pixels")
+    parser.add_argument("--snr", type=float, default=0.3, help="for `fine`, as at 128 pixels")
     parser.add_argument("--blemishes", default="neighbours,ice,optics,merged,views,junk")
     parser.add_argument("--star")
     parser.add_argument("--symmetry", default="D2")

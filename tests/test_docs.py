@@ -20,7 +20,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need data or machines that other tests provide; here only their options are checked.
 ELSEWHERE = r"CS-project|Runs/|subset\.(cs|xmd)|examples/|DATA|spread_|cuda|tcp:|\$|demo"
-ELSEWHERE += "|labelled.csv|measurements.csv|-chromosomes|ours.npz|--particles 100000"
+ELSEWHERE += (
+    "|motion1|subunit.mrc|labelled.csv|measurements.csv|-chromosomes|ours.npz|--particles 100000"
+)
 EXAMPLE = r"^(?:    )?kindsort ([a-z][\w-]+ .*-o .*|describe .*)$|^```python\n((?s:.*?))^```"
 
 

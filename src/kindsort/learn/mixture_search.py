@@ -47,6 +47,11 @@ def best_mixture(statistics: SufficientStatistics, classes: int) -> Mixture:
     return max(options, key=lambda option: option.log_likelihood).fit(statistics, 20)
 
 
+def skewed_pair(statistics: SufficientStatistics) -> Mixture:
+    """Two classes without covariance, fitted to all the points so that one may be very rare."""
+    return _split(statistics, _single(statistics), 2)
+
+
 def candidates(statistics: SufficientStatistics) -> list[Candidate]:
     """Mixtures by their number of classes, from one to beyond the best, and then paths.
 

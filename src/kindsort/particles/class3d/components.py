@@ -14,10 +14,19 @@ from kindsort.particles.class3d.imaging import imaging_overlap
 from kindsort.particles.class3d.nuisance import Nuisances
 from kindsort.particles.class3d.replication import repeated_directions
 from kindsort.particles.class3d.search import ComponentSearch
-from kindsort.particles.class3d.selection import ModelSelection, select_model, strong_components
+from kindsort.particles.class3d.selection import (
+    ModelSelection,
+    least_strength,
+    select_model,
+    strong_components,
+)
 from kindsort.particles.class3d.state import ModelState, Scored
 from kindsort.particles.class3d.terms import CONTRAST
-from kindsort.particles.class3d.updates import fit_consensus, refine, update_coordinates
+from kindsort.particles.class3d.updates import (
+    fit_consensus,
+    refine,
+    update_coordinates,
+)
 
 log = logging.getLogger(__name__)
 
@@ -55,9 +64,7 @@ def find_components(
     """Search and refine in turn, since strong components hide weak ones, and end at the `working`
     shell. If none counts, what is left of the best guesses is kept, whether or not one holds up."""
     data, image_ids = prepared.data, prepared.particles.image_ids
-    octave = 2 * int(state.band.weights.nonzero()[0][0])  # above the band's first shell
-    coarse = min(max(state.outline.shell(tuning.SEARCH_CYCLES), octave), state.max_shell)
-    for max_shell in sorted({coarse, working}):
+    for max_shell in sorted({state.search_shell, working}):
         if max_shell > state.max_shell:
             state = fit_consensus(data, state.with_max_shell(max_shell))
         mask = region(state) if region else state.outline.envelope(state.grid)
@@ -144,7 +151,7 @@ def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, int]
     grows to a steady strength, while noise goes on fading.
     """
     strengths: list[float] = []
-    least = max(tuning.LEAST_STRENGTH, tuning.LEAST_TOTAL_STRENGTH / len(data))
+    least = max(least_strength(len(data)), tuning.LEAST_TOTAL_STRENGTH / len(data))
     while True:
         scored = refine(data, state)
         strengths.append(strength := scored.strengths[real:].max(initial=0))
@@ -158,7 +165,10 @@ def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, int]
             if last or hopeless or (held_up and change < 1 / tuning.STEADY):
                 like = (scored.strengths[real:] > max(least, strength / 3)).sum() * held_up
                 return scored, int(np.clip(strong_components(scored.statistics) - real, 0, like))
-        state = update_coordinates(scored)
+        state = scored.state
+        if len(strengths) > 1 and least < tuning.LEAST_STRENGTH:
+            state = replace(state, rare_axis=real)
+        state = update_coordinates(replace(scored, state=state))
 
 
 def replicated(prepared: PreparedSet, found: FoundComponents) -> FoundComponents:

@@ -43,11 +43,13 @@ _SAMPLES_AT_ONCE, _IN_SMALL_CHUNK = 2**21, 1000
 @dataclass(frozen=True)
 class Detail:
     regions: list[Region]
-    """Each with separate states."""
+    """New ones, each with separate states."""
+    evidence: list[np.ndarray]
+    """(s, n) probabilities from fine detail alone: theirs, and any for known states in a mask."""
     searched_shell: int
     """How far the search went, in Fourier pixels."""
     sorted_shell: int
-    """The finest that one of the regions was sorted by."""
+    """The finest that the evidence rests on."""
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,11 @@ def search_detail(
     seed: int,
 ) -> Detail:
     """What `state` and its `known` regions leave, out to shell `limit` at most."""
-    outline, regions = state.outline, list(known)
-    searched, used = state.max_shell, 0
+    outline, regions, evidence = state.outline, list(known), []
+    searched, used, chosen = state.max_shell, 0, kept.sampled(tuning.PARTICLES_FOR_HOTSPOTS)
     if mask is not None:
         centre, diameter = _sphere_around(outline.grid, mask)
         limit = min(limit, round(tuning.POLISHING_CYCLES / diameter))
-    chosen = kept.sampled(tuning.PARTICLES_FOR_HOTSPOTS)
     for band in _bands(kept, state, chosen, limit, masked=mask is not None):
         ends, searched = (band.shells[0], band.shells[-1]), band.shells[-1]
         if mask is None:
@@ -84,16 +85,19 @@ def search_detail(
             foci = [Focus(outline.grid.box, centre, diameter, ends)]
         for focus in foci:
             sort = partial(_sorted, focus=focus, dark=outline.dark, mask=mask, seed=seed)
-            if mask is None:  # what stood out in the sample must show there
+            if mask is None:  # what stood out in the sample must show there, and be new
                 sample = kept.particles[np.flatnonzero(chosen)], kept.rows[chosen]
-                found = sort(
-                    PreparedSet(left.derive(focused, focus=focus), *sample, focus.max_shell)
-                )
+                cut = PreparedSet(left.derive(focused, focus=focus), *sample, focus.max_shell)
+                theirs = [region.for_rows(np.flatnonzero(chosen)) for region in regions]
+                found = [region for region in sort(cut) if _is_new(region, theirs)]
             if mask is not None or (found and not chosen.all()):
                 found = sort(replace(kept, data=band.cut_out(focus), max_shell=focus.max_shell))
-            new = [region for region in found if not _follows_a_motion(region, regions)]
-            regions, used = regions + new, ends[1] if new else used
-    return Detail(regions[len(known) :], searched, used)
+            for region in found:
+                if not _follows_a_motion(region, regions):
+                    regions += [region] * _is_new(region, regions)
+                    evidence.append(region.probabilities)
+                    used = ends[1]
+    return Detail(regions[len(known) :], evidence, searched, used)
 
 
 def _bands(
@@ -201,15 +205,27 @@ def _sphere_around(grid: Grid, mask: np.ndarray) -> tuple[tuple[float, ...], flo
     return tuple(centre.tolist()), float(2 * reach)
 
 
+def _is_new(region: Region, known: Sequence[Region]) -> bool:
+    """Whether it splits each known region's states, and follows no motion."""
+    return not _follows_a_motion(region, known) and all(
+        len(combined_states(one.probabilities, region.probabilities)) > len(one.probabilities)
+        and _explained(region, one.probabilities.argmax(0)) < tuning.SAME_STATES_ABOVE
+        for one in known
+    )
+
+
+def _explained(region: Region, groups: np.ndarray) -> float:
+    """The share of its probabilities' variance that lies between (n,) groups."""
+    sizes = np.maximum(np.bincount(groups), 1)
+    means = np.array([np.bincount(groups, own) / sizes for own in region.probabilities])
+    return float(means[:, groups].var(1).sum() / region.probabilities.var(1).sum())
+
+
 def _follows_a_motion(region: Region, known: Sequence[Region]) -> bool:
     """Fine detail passes in and out of a place as a domain moves, and so looks like states."""
-    for motion in (one.motion for one in known if one.motion):
-        bins = np.digitize(motion.coordinates, np.linspace(0, 1, 25))
-        for own in region.probabilities:
-            means = np.bincount(bins, own) / np.maximum(np.bincount(bins), 1)
-            if means[bins].var() > tuning.FOLLOWS_ABOVE * own.var():
-                return True
-    return False
+    edges = np.linspace(0, 1, 25)
+    bins = (np.digitize(one.motion.coordinates, edges) for one in known if one.motion)
+    return any(_explained(region, groups) > tuning.FOLLOWS_ABOVE for groups in bins)
 
 
 def combined_states(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

@@ -17,7 +17,8 @@ from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.fourier.slices import Slices, interleaved, separated
 
 _BLOCK = 4  # one machine vector of complex numbers
-_STEPS = 6
+# A larger set has weaker components within reach, which take more steps to part from the noise.
+_STEPS, _MOST_STEPS, _SMALL_SET = 6, 14, 25_000
 
 
 @dataclass(frozen=True)
@@ -48,21 +49,24 @@ class Covariance:
             self.residuals.engine.map_threads(self._volume, self._backprojected(coefficients))
         )
 
-    def eigenvectors(self, seed: int, *, enough: float = np.inf) -> tuple[np.ndarray, np.ndarray]:
+    def eigenvectors(
+        self, seed: int, *, enough: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The leading eigenvalues and (c, n) eigenvectors over the particles, by block Lanczos.
 
-        Stops early once the first has settled above `enough`.
+        Given `enough`, it takes more steps in a large set, unless the first settles above that.
         """
         n = len(self.residuals)
         block = np.random.default_rng(seed).standard_normal((_BLOCK, n), np.float32)
         basis = images = block[:0]
         before = np.inf
-        for _ in range(_STEPS):
+        steps = np.clip(_STEPS * (n / _SMALL_SET) ** 0.7, _STEPS, _MOST_STEPS) if enough else _STEPS
+        for _ in range(int(steps)):
             block = np.linalg.qr((block - block @ basis.T @ basis).T)[0].T
             basis, block = np.vstack([basis, block]), self._times(block)
             images = np.vstack([images, block])
             values, vectors = np.linalg.eigh(basis @ images.T)
-            if enough < values[-1] < 1.05 * before:
+            if enough and enough < values[-1] < 1.05 * before:
                 break
             before = values[-1]
         return values[::-1][:_BLOCK], vectors.T[::-1][:_BLOCK] @ basis

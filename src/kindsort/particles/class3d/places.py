@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from kindsort.learn.mixture import SufficientStatistics
 from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.state import Scored, combined
-from kindsort.particles.class3d.updates import gaussian_prior
+from kindsort.particles.class3d.updates import deviations, gaussian_prior
 
 _ROTATIONS = 30
 _BLUR = 0.025  # particle diameters
@@ -40,9 +40,7 @@ class Places:
 
 def find_places(scored: Scored, statistics: SufficientStatistics, real: int) -> Places:
     """Group the `real` strongest directions of the scored components, which have `statistics`."""
-    state, covariance = scored.state, gaussian_prior(statistics).covariance
-    root = np.linalg.cholesky(covariance)
-    axes = root @ np.linalg.eigh(root.T @ statistics.metric @ root)[1][:, ::-1]
+    state, axes = scored.state, deviations(gaussian_prior(statistics), statistics)
     strong, weak = axes[:, :real], axes[:, real:]
     mixing = _most_local(combined(strong.T, state.components).reshape(real, -1))
     basis, unmixing = strong @ mixing.T, np.linalg.inv(mixing)

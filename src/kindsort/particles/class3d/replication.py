@@ -54,8 +54,8 @@ def repeated_directions(
         state = _with_noise_measured(prepared, state, weak)
     enough = max(tuning.REPLICATION_STRENGTH / strengths.min(), tuning.FEWEST_FOR_REPLICATION)
     if 2 * enough < len(prepared):
-        coarse = min(state.outline.shell(tuning.SEARCH_CYCLES), state.max_shell)
-        directions = _tested(prepared, state.with_max_shell(coarse), prepared.sampled(enough))
+        coarse = state.with_max_shell(state.search_shell)
+        directions = _tested(prepared, coarse, prepared.sampled(enough))
         if len(directions) == len(state.coordinates):
             return directions
     return _tested(prepared, state, np.ones(len(prepared), bool))

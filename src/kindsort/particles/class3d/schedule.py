@@ -96,17 +96,17 @@ def sort_particles(
             for region, motion in zip(regions, motions, strict=True)
         )
 
-    detail = Detail([], state.max_shell, 0)
+    detail = Detail([], [], state.max_shell, 0)
     if not classes or classes > selection.separate_states:
         with stage("Searching finer detail", 20):
             limit = fixed_shell or min(tuning.FINEST_SHELL, state.grid.box // 2)
             whole = update_coordinates(scored)
             detail = search_detail(prepared, whole, regions, limit=limit, mask=mask, seed=seed)
-    if detail.regions:
-        own = [region.probabilities for region in (*regions, *detail.regions)]
+    if detail.evidence:
+        own = [region.probabilities for region in regions]
         if selection.kind == "discrete" and not classes:
-            own[: len(regions)] = [probabilities]
-        joint = reduce(combined_states, own)
+            own = [probabilities]
+        joint = reduce(combined_states, own + detail.evidence)
         selection = ModelSelection("discrete", len(joint), selection.candidates)
         probabilities = joint if classes in (None, len(joint)) else probabilities
 

@@ -142,12 +142,19 @@ def strength(statistics: SufficientStatistics) -> float:
     )
 
 
+def least_strength(count: int) -> float:
+    """Of a component in this many particles."""
+    return min(tuning.LEAST_STRENGTH, tuning.RARE_TOTAL_STRENGTH / count)
+
+
 def strong_components(statistics: SufficientStatistics) -> int:
     """How many directions tell particles apart, both by the volumes' own strength and by the
     variance that the particles show along them."""
     precision = statistics.metric
     shown = np.sort(np.linalg.eigvals(precision @ one_gaussian(statistics).covariance).real)
-    return int((np.minimum(np.linalg.eigvalsh(precision), shown) > tuning.LEAST_STRENGTH).sum())
+    return int(
+        (np.minimum(np.linalg.eigvalsh(precision), shown) > least_strength(len(statistics))).sum()
+    )
 
 
 def with_model_error(statistics: SufficientStatistics) -> SufficientStatistics:

@@ -37,6 +37,8 @@ class ModelState:
     background: np.ndarray
     """Volumes whose coordinates are nuisances."""
     most_components: int = tuning.USUAL_COMPONENTS
+    rare_axis: int | None = None
+    """The principal axis, counted from the strongest, along which a rare state may lie."""
 
     @classmethod
     def blank(cls, outline: Outline, count: int, max_shell: int) -> Self:
@@ -63,6 +65,12 @@ class ModelState:
     @property
     def max_shell(self) -> int:
         return self.band.max_shell
+
+    @property
+    def search_shell(self) -> int:
+        """The coarse limit for searches: no less than an octave into the band."""
+        octave = 2 * int(self.band.weights.nonzero()[0][0])
+        return min(max(self.outline.shell(tuning.SEARCH_CYCLES), octave), self.max_shell)
 
     @property
     def count(self) -> int:

@@ -76,7 +76,9 @@ MOST_LIFT = 1.5
 
 # Trials of components that the search could not confirm.
 LEAST_STRENGTH = 0.05
-"""A weaker component tells no particles apart."""
+"""A weaker component tells no particles apart, unless it lies in a few of them."""
+RARE_TOTAL_STRENGTH = 1000
+"""Summed over a large set, this much may be a rare state."""
 LEAST_TOTAL_STRENGTH = 100
 """Summed over the particles: in a small set, a component fitted to noise lingers."""
 MOST_TRIAL_ROUNDS = 7
@@ -144,8 +146,9 @@ squared signal in it would put two states two deviations apart."""
 HOTSPOT_ABOVE, MOST_HOTSPOTS = 4.5, 3
 """In deviations over the molecule, where noise seldom gives 4; and for each band. Each costs
 another reading of the images."""
-FOLLOWS_ABOVE = 0.25
-"""The share of a state's variance that a known motion explains, if the state is part of it."""
+FOLLOWS_ABOVE, SAME_STATES_ABOVE = 0.25, 0.5
+"""The share of the states' variance that a known motion explains if they are part of it, or that
+known states do if they are the same."""
 OCCURS_ABOVE = 0.15
 """Errors of two sortings of the same states give fewer of a mixed combination, against chance."""
 

@@ -14,7 +14,7 @@ import numpy as np
 from kindsort.engine import Engine
 from kindsort.engine.held import HeldChunks
 from kindsort.learn.mixture import Mixture, Posterior, SufficientStatistics
-from kindsort.learn.mixture_search import one_gaussian
+from kindsort.learn.mixture_search import one_gaussian, skewed_pair
 from kindsort.particles.class3d import passes, tuning
 from kindsort.particles.class3d.denoise import filter_locally, filter_mean
 from kindsort.particles.class3d.state import ModelState, Scored, combined
@@ -123,13 +123,13 @@ def update_coordinates(
 ) -> ModelState:
     """Take a posterior's coordinates, in a fresh orthonormal basis.
 
-    Without one, the prior is a single Gaussian, so that no classes are built into the statistics
+    Without one, the prior is an `_open_prior`, so that no classes are built into the statistics
     that are to test for them. Directions that vary by less than `least_variance`, in units of a
     particle's noise, go; the strongest always stays. k classes get up to k - 1 directions to
     differ in, a few more in each round.
     """
     state, statistics, n = scored.state, scored.statistics, len(scored.statistics)
-    posterior = posterior or gaussian_prior(statistics).posterior(statistics)
+    posterior = posterior or _open_prior(statistics, state.rare_axis).posterior(statistics)
     centre = posterior.coordinates.mean(1)
     centred = posterior.coordinates - centre[:, None]
     most = min(
@@ -161,6 +161,26 @@ def gaussian_prior(statistics: SufficientStatistics) -> Mixture:
     """The one Gaussian that best explains the statistics, kept from being singular."""
     fitted = one_gaussian(statistics)
     return replace(fitted, covariance=fitted.covariance + 1e-3 * np.eye(len(fitted.covariance)))
+
+
+def deviations(gaussian: Mixture, statistics: SufficientStatistics) -> np.ndarray:
+    """(q, q) columns of one standard deviation along independent axes, strongest first."""
+    root = np.linalg.cholesky(gaussian.covariance)
+    return root @ np.linalg.eigh(root.T @ statistics.metric @ root)[1][:, ::-1]
+
+
+def _open_prior(statistics: SufficientStatistics, rare_axis: int | None) -> Mixture:
+    """One Gaussian, unless the particles are skewed along the `rare_axis` as by a rare state. Under
+    a Gaussian, the few particles that hold such a component would weigh too little in it."""
+    gaussian = gaussian_prior(statistics)
+    if rare_axis is None or rare_axis >= len(statistics.score):
+        return gaussian
+    axis = deviations(gaussian, statistics)[:, [rare_axis]]
+    others = gaussian.covariance - axis @ axis.T
+    pair = skewed_pair(statistics.about(gaussian.means[0]).marginalised(others)[0].along(axis))
+    if pair.weights.min() > tuning.RARE_BELOW:
+        return gaussian
+    return Mixture(gaussian.means + pair.means @ axis.T, pair.weights, others)
 
 
 def _per_particle(state: ModelState) -> tuple[np.ndarray, np.ndarray]:

@@ -14,8 +14,13 @@ from kindsort.particles.class2d import search
 from kindsort.particles.class2d.basis import basis_of
 from kindsort.particles.class2d.matches import References
 from kindsort.particles.class2d.prepare import Preparation, prepare
-from kindsort.particles.class3d import passes
+from kindsort.particles.class3d import detail, passes, tuning
 from kindsort.particles.class3d.chunks import Band, prepared
+from kindsort.particles.class3d.focus import Focus
+from kindsort.particles.class3d.hotspots import find_hotspots
+from kindsort.particles.class3d.outline import find_outline
+from kindsort.particles.class3d.state import ModelState
+from kindsort.particles.class3d.updates import fit_consensus
 from kindsort.particles.fourier.grid import Grid
 from kindsort.particles.io.read import read_particles
 from kindsort.particles.preprocess.survey import survey_of
@@ -52,6 +57,26 @@ def test_3d_classes_are_the_cpus(tmp_path, options):
     assert (gpu.classes == cpu.classes).mean() >= 0.999
     assert is_close(gpu.coordinates, cpu.coordinates)
     assert is_close(gpu.maps[0].whole, cpu.maps[0].whole)
+
+
+def test_fine_detail_is_searched_and_cut_out_as_on_the_cpu(tiny_set, monkeypatch):
+    monkeypatch.setattr(tuning, "LEAST_SIGNAL_IN_BAND", 0)
+    particles, found = read_particles(tiny_set.star), []
+    for device in ("cpu", "cuda"):
+        with Engine(device=device) as engine:
+            kept = prepared(engine, particles, 6)
+            state = ModelState.blank(find_outline(kept, None, "C1"), len(kept), 6)
+            state, chosen = fit_consensus(kept.data, state), np.ones(len(kept), bool)
+            band = next(detail._bands(kept, state, chosen, 9, masked=True))
+            spots = find_hotspots(band.residuals(), band.shells, state.outline, [])
+            cut = band.cut_out(Focus(20, (0.1, 0.0, -0.1), 0.4, (7, 9)))
+            found.append((spots, cut.join(_values)))
+    assert found[0][0] == found[1][0]
+    assert is_close(found[1][1], found[0][1], 0.02)
+
+
+def _values(chunk):
+    return chunk.values.T
 
 
 def test_2d_scores_as_on_the_cpu(tmp_path):

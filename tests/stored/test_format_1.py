@@ -29,6 +29,12 @@ def test_select_gives_the_input_rows_of_a_3d_class():
     pd.testing.assert_frame_equal(particles_in("subset.star"), given)
 
 
+def test_a_map_is_made_at_a_coordinate_of_a_3d_run():
+    made, z1 = kindsort.map_at("run_3d", {"z1": 1}), pd.read_csv("run_3d/particles.csv").z1
+    assert made.rows.tolist() == sorted((z1 - 1).abs().nsmallest(50).index)
+    assert made.map.whole.shape == (16, 16, 16)
+
+
 def test_select_gives_the_alignments_of_2d_classes():
     kindsort.select("run_2d", "subset.star", classes=[1, 3], min_probability=0.9, with_results=True)
     wanted = pd.read_csv("run_2d/particles.csv").query("`class` in (1, 3) and probability >= 0.9")

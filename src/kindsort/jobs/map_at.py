@@ -72,7 +72,7 @@ def map_at(
         (made,) = reconstruct(
             engine,
             [mapped[chosen]],
-            symmetry=found["symmetry"],
+            symmetry=found.get("symmetry", record["settings"]["symmetry"]),
             diameter=found["diameter_angstrom"] / width,
             sign=-1 if found["dark"] else 1,
         )

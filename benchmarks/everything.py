@@ -43,8 +43,8 @@ def benchmarks(work, cases, data, scratch):
     yield "classify3d", "speed", lambda: [path for name in timed for path in named(name)()[:1]]
     yield "hard_mixtures", "many", "--states", 56, "--seed", 41
     yield "hard_mixtures", "apart", "--states", 20, "--seed", 42
-    for case in ("rare", "fine"):
-        yield "hard_mixtures", case, "--seed", 42
+    for case, seed in (("rare", 43), ("fine", 42)):
+        yield "hard_mixtures", case, "--seed", seed
     yield "hard_mixtures", "sites", "--seed", 42, "--star", real("particles/betagal/refined.star")
     yield "classify2d", "views", "--relion", named("views", "faint-views")
     yield "classify2d", "angles", "--folds", 7, named("groel-top")

@@ -86,7 +86,7 @@ def rare(options, rng):
     atoms = molecule(rng)
     first, second = blocks(atoms, 2, 0.1, rng)
     maps = [density(atoms[kept], 48) for kept in (first | ~first, ~first, ~second)]
-    return blemished(maps, 100_000, 0.7, options, shares=(0.6, 0.395, 0.005))
+    return blemished(maps, 100_000, options.snr or 1.5, options, shares=(0.6, 0.395, 0.005))
 
 
 def fine(options, rng):
@@ -104,7 +104,7 @@ def fine(options, rng):
         turn = Rotation.from_rotvec(pivot / np.linalg.norm(pivot) * degrees, degrees=True)
         maps.append(body + density(turn.apply(atoms[arm]), box))
     maps += [one + change for one in maps]
-    shares, snr = np.repeat([0.6, 0.4], 7), options.snr * (128 / box) ** 2
+    shares, snr = np.repeat([0.6, 0.4], 7), (options.snr or 0.3) * (128 / box) ** 2
     made = simulated_particles(
         maps, 6000, snr, pose_error_degrees=0.5, shares=shares, seed=options.seed
     )
@@ -163,7 +163,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--states", type=int, default=30)
     parser.add_argument("--box", type=int, default=256)
-    parser.add_argument("--snr", type=float, default=0.3, help="for `fine`, as at 128 pixels")
+    parser.add_argument("--snr", type=float, help="for `rare`, and for `fine` as at 128 pixels")
     parser.add_argument("--blemishes", default="neighbours,ice,optics,merged,views,junk")
     parser.add_argument("--star")
     parser.add_argument("--symmetry", default="D2")

@@ -52,6 +52,16 @@ def test_classes_near_even_odds_or_in_a_tail_are_merged(gap, share, states):
     assert len(distinct(Explanation(statistics, mixture, np.arange(2))).states) == states
 
 
+@pytest.mark.parametrize(("deviation", "states"), [(0, 2), (3, 1)])
+def test_outliers_that_do_not_lie_together_are_no_state(deviation, states):
+    rng = np.random.default_rng(1)
+    readings = rng.standard_normal((4, 4000))
+    readings[:, :20] += 8 + deviation * rng.standard_normal((4, 20))
+    statistics = SufficientStatistics(np.eye(4)[..., None] * np.ones(4000), readings)
+    mixture = Mixture(np.outer([0, 8.0], np.ones(4)), np.array([0.995, 0.005]), np.zeros((4, 4)))
+    assert len(distinct(Explanation(statistics, mixture, np.arange(2))).states) == states
+
+
 def test_groups_are_shrunk_by_their_share_of_noise():
     # 200 groups of 4 points of unit noise, at +1 and -1: a prior variance of 1 - 1/4.
     groups = np.arange(800) // 4

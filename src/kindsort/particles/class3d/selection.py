@@ -125,6 +125,12 @@ def distinct(found: Explanation, *, final: bool = True) -> Explanation:
         sureness = np.bincount(labels, probabilities.max(0), k) / np.maximum(sizes, 1)
         rare = final & (mixture.weights < tuning.RARE_BELOW)
         margins = sureness - np.where(rare, tuning.RARE_DISTINCT_ABOVE, tuning.DISTINCT_ABOVE)
+        for label in np.flatnonzero(mixture.weights < tuning.RARE_BELOW):
+            if (
+                sizes[label]
+                and _scatter(statistics[labels == label], mixture, label) > tuning.LOOSE
+            ):
+                margins[label] = -1
         margins[sizes < tuning.SMALLEST_CLASS] = -1
         if margins[worst := int(margins.argmin())] > 0:
             break
@@ -163,6 +169,12 @@ def with_model_error(statistics: SufficientStatistics) -> SufficientStatistics:
     errors = tuning.MODEL_ERROR * covariance @ marginal.score
     trust = 1 / (1 + np.einsum("an,abn,bn->n", errors, statistics.precision, errors))
     return statistics.scaled(trust)
+
+
+def _scatter(members: SufficientStatistics, mixture: Mixture, label: int) -> float:
+    """Their median squared distance from a class's mean, over what the mixture expects."""
+    offsets = members.marginalised(mixture.covariance)[0].about(mixture.means[label])
+    return float(np.median((offsets.least_squares(1e-6) * offsets.score).mean(0)))
 
 
 def _joined(statistics: SufficientStatistics, mixture: Mixture) -> np.ndarray:

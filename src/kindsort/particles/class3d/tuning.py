@@ -120,6 +120,8 @@ CONTINUOUS_ABOVE = 5
 cloud."""
 RARE_BELOW, RARE_DISTINCT_ABOVE = 0.02, 0.8
 """The tail of a large class can pass the test above, so a rare state must stand further apart."""
+LOOSE = 3.0
+"""Leftover junk lies far from the states, but scatters over this many times the noise."""
 GAP_ABOVE = 4.0
 """In deviations of the scatter within classes. Classes that tile a continuum lie about 3 apart."""
 MOVES_ABOVE = 1.0

@@ -60,12 +60,14 @@ def test_the_command_keeps_good_cells_beside_bad_ones(tmp_path, images, command)
     assert done.returncode == 1
     out = tmp_path / "out"
     cells = rows_of(out / "cells.csv")
-    assert [(row["cell"], row["karyotype"], row["needs_review"]) for row in cells] == [
-        ("good.1", "47,XY,+21", "false"),
-        ("holed", "", "true"),
-        ("<b>sheet", "47,XY,+21", "false"),
-        ("blank", "", "true"),
+    assert [(row["cell"], row["karyotype"]) for row in cells] == [
+        ("good.1", "47,XY,+21"),
+        ("holed", ""),
+        ("<b>sheet", "47,XY,+21"),
+        ("blank", ""),
     ]
+    assert all(float(row["confidence"]) > 0.95 for row in cells[::2])
+    assert all(row["needs_review"] == "true" for row in cells[1::2])
     assert "46.png" in cells[1]["reason"]
     assert "blank.png" in cells[3]["reason"]
     rows = rows_of(out / "chromosomes.csv")[:47]

@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter
 import kindsort
 from kindsort.engine import Engine
 from kindsort.engine.memory import DiskArray
+from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.classify import classify
 from kindsort.particles.class3d.maps import reconstruct
 from kindsort.particles.class3d.memory import maps_need, sorting_need
@@ -44,7 +45,8 @@ def test_maps_stay_within_their_need_and_are_the_same_on_disk():
     np.testing.assert_allclose(tight[1].fsc, roomy.fsc, atol=1e-4)
 
 
-def test_sorting_many_states_stays_within_its_need(tmp_path):
+def test_sorting_many_states_stays_within_its_need(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_COMPONENTS", tuning.USUAL_COMPONENTS)  # what is reserved
     rng, ball = np.random.default_rng(0), distance_from_centre(32, 3) < 13
     maps = [tmp_path / f"{state}.mrc" for state in range(10)]
     for path in maps:
@@ -56,7 +58,7 @@ def test_sorting_many_states_stays_within_its_need(tmp_path):
         run()  # compiles and imports
         states, peak = with_peak_bytes(run)
     need = sorting_need(particles, 16)
-    assert states.coordinates.shape[1] >= 6
+    assert any("8 components are the most" in warning for warning in states.warnings)
     assert peak <= need.shared_bytes + need.call_bytes + need.held_bytes
 
 

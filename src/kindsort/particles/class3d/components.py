@@ -152,6 +152,8 @@ def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, int]
     """
     strengths: list[float] = []
     least = max(least_strength(len(data)), tuning.LEAST_TOTAL_STRENGTH / len(data))
+    if least < tuning.LEAST_STRENGTH:
+        state = replace(state, rare_axis=real)
     while True:
         scored = refine(data, state)
         strengths.append(strength := scored.strengths[real:].max(initial=0))
@@ -165,10 +167,7 @@ def _trial(data: HeldChunks, state: ModelState, real: int) -> tuple[Scored, int]
             if last or hopeless or (held_up and change < 1 / tuning.STEADY):
                 like = (scored.strengths[real:] > max(least, strength / 3)).sum() * held_up
                 return scored, int(np.clip(strong_components(scored.statistics) - real, 0, like))
-        state = scored.state
-        if len(strengths) > 1 and least < tuning.LEAST_STRENGTH:
-            state = replace(state, rare_axis=real)
-        state = update_coordinates(replace(scored, state=state))
+        state = update_coordinates(scored)
 
 
 def replicated(prepared: PreparedSet, found: FoundComponents) -> FoundComponents:

@@ -74,8 +74,9 @@ def _tested(prepared: PreparedSet, state: ModelState, used: np.ndarray) -> np.nd
     )
     signal = state.nuisances.information[CONTRAST]
     least = max(tuning.LEAST_REPEATED_STRENGTH, tuning.LEAST_SHARE_OF_SIGNAL * signal)
-    repeats = strengths > tuning.REPEATS_ABOVE * errors
-    for slight in np.flatnonzero(repeats & (strengths <= least)):
+    significant = strengths > tuning.REPEATS_ABOVE * errors
+    repeats = significant & (strengths > least)
+    for slight in np.flatnonzero(~repeats & (significant | (state.rare_axis is not None))):
         # The model's errors are slight in all particles, and a rare state is plain in a few.
         repeats[slight] = all(judged(test.statistics[slight]).kind == "discrete" for test in tests)
     directions = np.vstack([test.directions[:q][repeats] for test in tests])

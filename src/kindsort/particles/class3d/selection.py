@@ -125,7 +125,7 @@ def distinct(found: Explanation, *, final: bool = True) -> Explanation:
         sureness = np.bincount(labels, probabilities.max(0), k) / np.maximum(sizes, 1)
         rare = final & (mixture.weights < tuning.RARE_BELOW)
         margins = sureness - np.where(rare, tuning.RARE_DISTINCT_ABOVE, tuning.DISTINCT_ABOVE)
-        for label in np.flatnonzero(mixture.weights < tuning.RARE_BELOW):
+        for label in np.flatnonzero(mixture.weights < tuning.RARE_BELOW).tolist():
             if (
                 sizes[label]
                 and _scatter(statistics[labels == label], mixture, label) > tuning.LOOSE

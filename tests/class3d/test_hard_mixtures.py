@@ -10,7 +10,7 @@ from scipy import fft
 
 import kindsort
 from kindsort.learn.mixture import SufficientStatistics
-from kindsort.particles.class3d.detail import combined_states
+from kindsort.particles.class3d.combining import combined_states
 from kindsort.particles.class3d.motions import motion_of, motion_within
 from kindsort.particles.class3d.selection import judged
 from kindsort.particles.data.geometry import distance_from_centre

@@ -16,6 +16,7 @@ from kindsort.engine.device_arrays import namespace, on_host
 from kindsort.engine.held import HeldChunks
 from kindsort.particles.class3d import components, passes, tuning
 from kindsort.particles.class3d.chunks import Band, Chunk, PreparedSet, chunk_of, prepared
+from kindsort.particles.class3d.combining import follows_a_motion, is_new
 from kindsort.particles.class3d.focus import Focus, focused
 from kindsort.particles.class3d.hotspots import find_hotspots
 from kindsort.particles.class3d.memory import detail_bytes
@@ -89,12 +90,12 @@ def search_detail(
                 sample = kept.particles[np.flatnonzero(chosen)], kept.rows[chosen]
                 cut = PreparedSet(left.derive(focused, focus=focus), *sample, focus.max_shell)
                 theirs = [region.for_rows(np.flatnonzero(chosen)) for region in regions]
-                found = [region for region in sort(cut) if _is_new(region, theirs)]
+                found = [region for region in sort(cut) if is_new(region, theirs)]
             if mask is not None or (found and not chosen.all()):
                 found = sort(replace(kept, data=band.cut_out(focus), max_shell=focus.max_shell))
             for region in found:
-                if not _follows_a_motion(region, regions):
-                    regions += [region] * _is_new(region, regions)
+                if not follows_a_motion(region, regions):
+                    regions += [region] * is_new(region, regions)
                     evidence.append(region.probabilities)
                     used = ends[1]
     return Detail(regions[len(known) :], evidence, searched, used)
@@ -203,41 +204,3 @@ def _sphere_around(grid: Grid, mask: np.ndarray) -> tuple[tuple[float, ...], flo
     centre = (places.min(1) + places.max(1)) / 2
     reach = np.linalg.norm(places.T - centre, axis=1).max() + grid.padding / grid.size
     return tuple(centre.tolist()), float(2 * reach)
-
-
-def _is_new(region: Region, known: Sequence[Region]) -> bool:
-    """Whether it splits each known region's states, and follows no motion."""
-    return not _follows_a_motion(region, known) and all(
-        len(combined_states(one.probabilities, region.probabilities)) > len(one.probabilities)
-        and _explained(region, one.probabilities.argmax(0)) < tuning.SAME_STATES_ABOVE
-        for one in known
-    )
-
-
-def _explained(region: Region, groups: np.ndarray) -> float:
-    """The share of its probabilities' variance that lies between (n,) groups."""
-    sizes = np.maximum(np.bincount(groups), 1)
-    means = np.array([np.bincount(groups, own) / sizes for own in region.probabilities])
-    return float(means[:, groups].var(1).sum() / region.probabilities.var(1).sum())
-
-
-def _follows_a_motion(region: Region, known: Sequence[Region]) -> bool:
-    """Fine detail passes in and out of a place as a domain moves, and so looks like states."""
-    edges = np.linspace(0, 1, 25)
-    bins = (np.digitize(one.motion.coordinates, edges) for one in known if one.motion)
-    return any(_explained(region, groups) > tuning.FOLLOWS_ABOVE for groups in bins)
-
-
-def combined_states(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """(k, n) probabilities of the combinations that occur, from those of two sortings that rest on
-    different evidence. If both found the same states, those are all that remain."""
-    ratios = [p / p.mean(1, keepdims=True) for p in (ours, theirs)]
-    likelihoods = (ratios[0][:, None] * ratios[1]).reshape(-1, ours.shape[1]) + 1e-30
-    weights = by_chance = np.outer(ours.mean(1), theirs.mean(1)).ravel()
-    for _ in range(30):  # EM
-        weights = weights * (likelihoods @ (1 / (weights @ likelihoods))) / ours.shape[1]
-    occur = weights > np.maximum(
-        tuning.OCCURS_ABOVE * by_chance, tuning.SMALLEST_CLASS / len(ours.T)
-    )
-    joint = likelihoods[occur] * weights[occur, None]
-    return joint / joint.sum(0)

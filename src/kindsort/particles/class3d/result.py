@@ -281,7 +281,7 @@ class States:
     def verdict(self) -> str:
         """The result in a sentence or two."""
         selection, made, kept = self.sorting.selection, len(self.maps), int(self.kept.sum())
-        shares = ", ".join(f"{share:.0%}" for share in self.sizes / kept)
+        shares = ", ".join(f"{share:.{int(share < 0.02)}%}" for share in self.sizes / kept)
         split = f"{made} classes ({shares})" if made <= 8 else f"{made} classes"
         forced = f" The {split} asked for are arbitrary." if made > 1 else ""
         aside = len(self.particles) - kept

@@ -7,8 +7,9 @@ import numpy as np
 
 from kindsort.particles.class3d import components, tuning
 from kindsort.particles.class3d.chunks import PreparedSet
+from kindsort.particles.class3d.combining import combined_states
 from kindsort.particles.class3d.components import FoundComponents
-from kindsort.particles.class3d.detail import Detail, combined_states, search_detail
+from kindsort.particles.class3d.detail import Detail, search_detail
 from kindsort.particles.class3d.imaging import with_imaging_as_background
 from kindsort.particles.class3d.memory import most_components
 from kindsort.particles.class3d.polishing import classified, in_so_many_classes

@@ -87,7 +87,9 @@ def speed(folder, options):
                 "--cache",
                 scratch,
             )
-            return kindsort(*line, "--threads", THREADS, *more, **environment).seconds
+            return kindsort(
+                *line, "--threads", THREADS, "--poses", "keep", *more, **environment
+            ).seconds
 
     told = statistics.median(ours("--classes", states.nunique()) for _ in range(3))
     error = error_and_recall(classes, states)[0]

@@ -10,6 +10,7 @@ from scipy import fft
 
 import kindsort
 from kindsort.learn.mixture import SufficientStatistics
+from kindsort.particles.class3d import tuning
 from kindsort.particles.class3d.combining import combined_states
 from kindsort.particles.class3d.motions import motion_of, motion_within
 from kindsort.particles.class3d.selection import judged
@@ -156,13 +157,14 @@ def fine_set(imaged):
 
     body, place = phantom_maps("one-state", 96)[0], bead(96, (14, -8, 6), 4)
     body *= 1 + 2 * grain(0, 48)
-    change = 2 * body.max() * place * grain(38, 44)
+    change = 0.7 * body.max() * place * grain(38, 44)
     maps = [body + change, body - change]
     return *imaged(maps, 1200, 0.25, pose_error=0.3), place > 0.02
 
 
 @pytest.mark.parametrize("masked", [False, True])
-def test_states_that_differ_only_in_fine_detail_are_found(fine_set, masked):
+def test_states_that_differ_only_in_fine_detail_are_found(fine_set, masked, monkeypatch):
+    monkeypatch.setattr(tuning, "PARTICLES_FOR_HOTSPOTS", 1000)  # fewer than all
     particles, truth, mask = fine_set
     states = kindsort.classify3d(particles, mask=mask if masked else None)
     assert (states.kind, states.sorting.real_components) == ("discrete", 0)

@@ -6,9 +6,6 @@ It learns from Passau's crops and from the tracks that `spread_examples` left in
 its last run there, and writes WORK/encoder.onnx. Its class outputs only serve to train it.
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import torch
 from torch import nn
@@ -19,7 +16,7 @@ from kindsort.chromosomes.classifying.distort import distort
 from kindsort.chromosomes.measuring.bands import mirror
 from kindsort.chromosomes.measuring.measure import LANES, ROWS
 from recipes.banded_examples import MOST_IN_STRIP, crop_examples, track_examples
-from recipes.optimising import Residual, export, optimise, unit
+from recipes.optimising import Residual, export, optimise, training_arguments, unit
 from recipes.spread_examples import NOT_WHOLE
 
 FEATURES = 160
@@ -89,10 +86,7 @@ def loss_of(logits: torch.Tensor, classes: np.ndarray, flipped: np.ndarray) -> t
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name, kind in (("data", Path), ("work", Path), ("steps", int)):
-        parser.add_argument(name, type=kind)
-    given = parser.parse_args()
+    given = training_arguments(__doc__)
     torch.manual_seed(0)
     network, rng = Encoder(), np.random.default_rng(given.steps)
     crops = crop_examples(given.data / "passau", "train")

@@ -1,5 +1,6 @@
 """The training loop that both convolutional networks share. Needs PyTorch."""
 
+import argparse
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -82,3 +83,11 @@ def _orthogonal(step: torch.Tensor) -> torch.Tensor:
         gram = matrix @ matrix.T
         matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
     return matrix.view(step.shape)
+
+
+def training_arguments(description: str | None) -> argparse.Namespace:
+    """The `data` and `work` folders and the `steps` that every network's recipe takes."""
+    parser = argparse.ArgumentParser(description=description)
+    for name, kind in (("data", Path), ("work", Path), ("steps", int)):
+        parser.add_argument(name, type=kind)
+    return parser.parse_args()

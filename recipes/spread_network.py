@@ -6,7 +6,6 @@ It learns from what `spread_examples` left in WORK, goes on from its last run th
 the package's network.onnx.
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ from kindsort.chromosomes.io.images import image_files, read_grey
 from kindsort.chromosomes.io.weights import NETWORK, shipped_spread_model
 from kindsort.chromosomes.measuring.single import measure_single
 from kindsort.chromosomes.spreads.network import INPUT_WIDTH, ORIENTATIONS
-from recipes.optimising import Residual, export, optimise, unit
+from recipes.optimising import Residual, export, optimise, training_arguments, unit
 from recipes.spread_patches import PATCH, Canvas, made_canvas, patch, strip_of
 
 _IN_BATCH = {"taichung": 5, "passau": 1, "made": 2}
@@ -90,10 +89,7 @@ def _crops(folder: Path) -> list[np.ndarray]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name, kind in (("data", Path), ("work", Path), ("steps", int)):
-        parser.add_argument(name, type=kind)
-    given = parser.parse_args()
+    given = training_arguments(__doc__)
     torch.manual_seed(0)
     network, rng = Network(), np.random.default_rng(given.steps)
     sets = canvases(given.data, given.work, rng)

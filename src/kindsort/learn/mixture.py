@@ -65,6 +65,11 @@ class SufficientStatistics:
         """(q, q) the mean precision, which measures distances in deviations of the noise."""
         return self.precision.mean(2)
 
+    @property
+    def metric_root(self) -> np.ndarray:
+        """Its Cholesky factor, even if some direction has no information."""
+        return np.linalg.cholesky(self.metric + 1e-9 * np.eye(len(self.score)))
+
     def along(self, basis: np.ndarray) -> Self:
         """Of coordinates c, for points that lie at (q, r) `basis` @ c."""
         return type(self)(basis.T @ np.tensordot(basis.T, self.precision, 1), basis.T @ self.score)
@@ -250,7 +255,7 @@ class Mixture:
         information += (1e-10 * information.max() + 1e-300) * np.eye(q * q)
         step = np.linalg.solve(information, excess.ravel()).reshape(q, q)
         # Negative variance is cut off in units of the noise, where all directions count alike.
-        root = np.linalg.cholesky(marginal.metric + 1e-9 * np.eye(q))
+        root = marginal.metric_root
         variances, axes = np.linalg.eigh(root.T @ (self.covariance + step) @ root)
         axes = np.linalg.solve(root.T, axes)
         return replace(self, covariance=axes * np.maximum(variances, 0) @ axes.T)

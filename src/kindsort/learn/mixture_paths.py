@@ -40,12 +40,12 @@ def paths_through(mixture: Mixture, metric: np.ndarray) -> list[Mixture]:
     return paths
 
 
-def principal_line(mixture: Mixture, metric: np.ndarray) -> Mixture:
+def principal_line(mixture: Mixture, statistics: SufficientStatistics) -> Mixture:
     """A straight path along the widest axis of a mixture, with Gaussian weights."""
     centre = mixture.weights @ mixture.centres
     offsets = mixture.centres - centre
     covariance = mixture.covariance + offsets.T * mixture.weights @ offsets
-    root = np.linalg.cholesky(metric + 1e-9 * np.eye(len(metric)))
+    root = statistics.metric_root
     variances, axes = np.linalg.eigh(root.T @ covariance @ root)
     deviation = np.linalg.solve(root.T, axes[:, -1]) * np.sqrt(variances[-1])
     knots = centre + np.linspace(-3, 3, 5 + int(np.sqrt(variances[-1])))[:, None] * deviation

@@ -200,8 +200,7 @@ def _split(
 
 def _halved(statistics: SufficientStatistics, whole: Mixture) -> Mixture:
     """Two classes with the points' variance and skewness along their widest axis."""
-    q = len(statistics.score)
-    whiten = np.linalg.inv(np.linalg.cholesky(statistics.metric + 1e-9 * np.eye(q)))
+    whiten = np.linalg.inv(statistics.metric_root)
     offsets = whiten @ statistics.about(whole.means[0]).score
     variances, axes = np.linalg.eigh(offsets @ offsets.T / len(statistics))
     deviation = np.sqrt(max(variances[-1] - 1, 0.1))

@@ -1,7 +1,7 @@
 """Places where the residuals have more power than their surroundings, from one pass.
 
 A small difference in fine detail is lost among the eigenvectors of the whole molecule's noise. Its
-power, back-projected, is as plain as in a search within a mask, and shows for all places at once.
+power, back-projected, is less plain than in a search within a mask, but shows all places at once.
 """
 
 import logging

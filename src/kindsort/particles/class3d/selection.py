@@ -106,7 +106,7 @@ def judged(statistics: SufficientStatistics, *, final: bool = True) -> ModelSele
     log.info("The continuum's log-likelihood is %.1f above two states'", lead)
     if lead < tuning.CONTINUOUS_ABOVE:
         return undecided
-    path = continuum if continuum.path is not None else principal_line(continuum, statistics.metric)
+    path = continuum if continuum.path is not None else principal_line(continuum, statistics)
     found = Explanation(statistics, path, np.zeros(len(path.weights), int))
     return ModelSelection("continuous", 1, options, None, found)
 

@@ -135,7 +135,7 @@ def update_coordinates(
     most = min(
         max(len(centre) + tuning.NEW_COMPONENTS, tuning.USUAL_COMPONENTS), state.most_components
     )
-    root = np.linalg.cholesky(statistics.metric + 1e-9 * np.eye(len(centre)))
+    root = statistics.metric_root
     to_basis = _whitening(root.T @ centred, least_variance, 1, most) @ root.T
     coordinates, covariance = to_basis @ centred, to_basis @ posterior.covariance
     missing = min(len(posterior.probabilities) - 1, most) - len(coordinates)
